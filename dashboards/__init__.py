@@ -1,0 +1,1 @@
+"""Pages and reports, drawn from published aggregates."""

@@ -1,0 +1,67 @@
+"""The two shapes of data that the statistics read: single decisions, and counts of them."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+UNKNOWN = -1
+"""In `outcome` and `recommended`, beside 1 for favorable and 0 for not."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """Columns of equal length. An optional one is None where the monitor does not name it."""
+
+    day: NDArray[np.datetime64]
+    """`datetime64[D]`, cut in the monitor's time zone."""
+    groups: pd.DataFrame
+    """One categorical column of text per attribute, banded and spelt one way; NaN is unknown."""
+    selected: Bools
+    outcome: NDArray[np.int8] | None = None
+    recommended: NDArray[np.int8] | None = None
+    version: pd.Categorical | None = None
+    segment: pd.Categorical | None = None
+    score: Floats | None = None
+    """As logged, NaN where missing. In a histogram, the mean score of the row's bin."""
+
+    def __len__(self) -> int:
+        return len(self.selected)
+
+    def take(self, rows: Bools | NDArray[np.integer] | slice) -> Self:
+        """The given rows, as a table of the same kind."""
+        taken = {}
+        for field in fields(self):
+            column = getattr(self, field.name)
+            if isinstance(column, pd.DataFrame):
+                taken[field.name] = column.iloc[rows].reset_index(drop=True)
+            elif column is not None:
+                taken[field.name] = column[rows]
+        return replace(self, **taken)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Counts(Table):
+    """Each row stands for `n` like decisions. Rows may repeat and come in any order."""
+
+    n: Ints
+    first: Ints
+    """How many of the `n` are a person's first decision; only those count as evidence."""
+    score_bin: Floats | None = None
+    """In a histogram, the lower edge of the row's score bin."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decisions(Table):
+    """One row a decision, in order of time and then id."""
+
+    id: NDArray[np.object_]
+    features: pd.DataFrame
+    """Float columns and text columns; NaN is missing."""
+    person: NDArray[np.object_] | None = None

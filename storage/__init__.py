@@ -1,0 +1,1 @@
+"""All SQL and files: readers, the store, the ledger and policies."""
