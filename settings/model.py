@@ -1,6 +1,7 @@
 """Every key of `fairkeep.toml`, with its type and default. docs/settings.md explains them."""
 
 import re
+from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -113,6 +114,16 @@ class Cutoff(Section):
         return self
 
 
+class Alerts(Section):
+    """The environment variables that hold each channel's address. An unset one is not used."""
+
+    slack_env: Variable = "FAIRKEEP_SLACK_WEBHOOK"
+    teams_env: Variable = "FAIRKEEP_TEAMS_WEBHOOK"
+    webhook_env: Variable = "FAIRKEEP_WEBHOOK"
+    email_env: Variable = "FAIRKEEP_EMAIL"
+    remind_days: Days = 7
+
+
 class Monitor(Section):
     """One model's decisions, and what to do when they become unfair."""
 
@@ -154,6 +165,8 @@ class Monitor(Section):
     _name: str = PrivateAttr("")
     _root: Path = PrivateAttr(Path())
     _state: Path = PrivateAttr(Path())
+    _alerts: Alerts = PrivateAttr(default_factory=Alerts)
+    _dashboard_url: str = PrivateAttr("")
 
     @property
     def name(self) -> str:
@@ -173,6 +186,22 @@ class Monitor(Section):
     def folder(self) -> Path:
         """Where the monitor's policies and published figures are kept."""
         return self._state / self._name
+
+    @property
+    def policies(self) -> Path:
+        """The folder that a serving system gives to `load_policy`."""
+        return self.folder / "policies"
+
+    @property
+    def alerts(self) -> Alerts:
+        return self._alerts
+
+    @property
+    def dashboard_url(self) -> str:
+        return self._dashboard_url
+
+    def today(self) -> date:
+        return datetime.now(ZoneInfo(self.timezone)).date()
 
     @model_validator(mode="after")
     def _columns_fit(self) -> Self:
@@ -222,16 +251,6 @@ class Monitor(Section):
         return self
 
 
-class Alerts(Section):
-    """The environment variables that hold each channel's address. An unset one is not used."""
-
-    slack_env: Variable = "FAIRKEEP_SLACK_WEBHOOK"
-    teams_env: Variable = "FAIRKEEP_TEAMS_WEBHOOK"
-    webhook_env: Variable = "FAIRKEEP_WEBHOOK"
-    email_env: Variable = "FAIRKEEP_EMAIL"
-    remind_days: Days = 7
-
-
 class Settings(Section):
     """A whole `fairkeep.toml`."""
 
@@ -270,9 +289,17 @@ class Settings(Section):
         located._path = path
         for name, monitor in located.monitors.items():
             monitor._name, monitor._root, monitor._state = name, path.parent, located.state
+            monitor._alerts, monitor._dashboard_url = self.alerts, self.dashboard_url.rstrip("/")
         return located
 
     def monitor(self, name: str) -> Monitor:
         if name not in self.monitors:
             raise FairkeepError(f"no monitor {name!r}; choose from {', '.join(self.monitors)}")
+        return self.monitors[name]
+
+    def owner(self, id: str) -> Monitor:
+        """The monitor of a change or an incident, whose id is like `hiring-c1` or `hiring-i1`."""
+        name = id.rpartition("-")[0]
+        if name not in self.monitors:
+            raise FairkeepError(f"no change or incident {id!r}; `fairkeep status` lists them")
         return self.monitors[name]
