@@ -1,6 +1,9 @@
 """The remedies that a monitor may list, and what each one needs. Light enough for the settings."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+from ..errors import FairkeepError
 
 
 @dataclass(frozen=True)
@@ -8,16 +11,82 @@ class Remedy:
     """What must be known of a mitigation before it is run."""
 
     name: str
-    refits: bool
+    summary: str
+    strengths: tuple[float, ...]
+    """The strengths to try, mildest first."""
+    refits: bool = True
     """Trains a model, so it needs features and outcomes; otherwise it works on the logged score."""
-    needs_attribute: bool
+    needs_attribute: bool = False
     """Reads a protected attribute at decision time, so it needs a `legal_basis`."""
+    reads_outcomes: bool = True
 
+
+_POWERS = (0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.5, 3, 4)
+_SHARES = (0.25, 0.5, 0.65, 0.8, 0.9, 1)
 
 REMEDIES = {
     remedy.name: remedy
     for remedy in (
-        Remedy("reweighing", refits=True, needs_attribute=False),
-        Remedy("thresholds", refits=False, needs_attribute=True),
+        Remedy("reweighing", "refits with weights that untie the outcome from the group", _POWERS),
+        Remedy("resampling", "refits on rows drawn in proportion to those weights", _POWERS),
+        Remedy("balanced_resampling", "refits on such a draw, with groups of equal size", _POWERS),
+        Remedy("relabelling", "refits after changing the labels nearest the boundary", _POWERS),
+        Remedy("drop_proxies", "refits without the features that best reveal the group", (1, 2, 4)),
+        Remedy("fair_representation", "refits with the groups projected out of features", _SHARES),
+        Remedy("reductions", "refits with a cost on each group's gap", _SHARES),
+        Remedy(
+            "covariance_penalty",
+            "fits a scorecard whose score is penalised for varying with the group",
+            (0.1, 0.3, 1, 3, 10, 100),
+        ),
+        Remedy(
+            "adversarial",
+            "fits a scorecard against an adversary that guesses the group from the score",
+            (0.5, 1, 2, 4, 10, 30),
+        ),
+        Remedy("worst_group", "refits for the group and outcome that are served worst", _SHARES),
+        Remedy(
+            "common_cutoff",
+            "selects more people, by one cutoff for all",
+            (0, 0.05, 0.1, 0.2, 0.3, 0.5),
+            refits=False,
+            reads_outcomes=False,
+        ),
+        Remedy(
+            "thresholds",
+            "sets a threshold for each group",
+            _SHARES,
+            refits=False,
+            needs_attribute=True,
+            reads_outcomes=False,
+        ),
+        Remedy(
+            "calibration",
+            "cuts each group's score where the chance of a favorable outcome is the same",
+            (1,),
+            refits=False,
+            needs_attribute=True,
+        ),
+        Remedy(
+            "reject_option",
+            "decides the cases nearest the cutoff in favour of the groups selected least",
+            (0.01, 0.02, 0.03, 0.045, 0.06, 0.08, 0.1, 0.13, 0.16, 0.2),
+            refits=False,
+            needs_attribute=True,
+            reads_outcomes=False,
+        ),
+        Remedy("group_models", "fits a separate model for each group", (1,), needs_attribute=True),
     )
 }
+
+
+def check_permitted(names: Iterable[str], legal_basis: str | None) -> None:
+    """Refuses an unknown remedy, and one that reads the attribute with no legal basis given."""
+    for name in names:
+        if name not in REMEDIES:
+            raise FairkeepError(f"{name!r} is no remedy; choose from {', '.join(REMEDIES)}")
+        if REMEDIES[name].needs_attribute and not (legal_basis or "").strip():
+            raise FairkeepError(
+                f"the remedy {name!r} uses a protected attribute at decision time, which is "
+                'unlawful in some settings; add legal_basis = "..." or remove it'
+            )

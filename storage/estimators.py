@@ -1,0 +1,77 @@
+"""A team's fitted estimator as bytes, through skops: loading runs no code that the file chooses."""
+
+import io
+import json
+from collections.abc import Collection
+from typing import Any
+from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
+
+import numpy as np
+import skops.io
+from numpy.lib.recfunctions import repack_fields
+
+from ..fairness.errors import FairkeepError
+
+# What scikit-learn's usual pipelines hold beyond the types that skops trusts by itself. These are
+# named one by one: a whole package would also admit every function that its modules import.
+_TRUSTED = frozenset(
+    {
+        "numpy.dtype",
+        "numpy.number",
+        "sklearn.calibration._CalibratedClassifier",
+        "sklearn.calibration._SigmoidCalibration",
+        "sklearn.compose._column_transformer.make_column_selector",
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+        "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
+        "sklearn.tree._tree.Tree",
+    }
+)
+
+
+def dump_estimator(estimator: object) -> bytes:
+    """The same bytes for the same fitted estimator.
+
+    skops names objects and files by their addresses in memory, so both are numbered afresh.
+    """
+    numbers: dict[int, int] = {}
+    names: dict[str, str] = {}
+
+    def renumber(node: dict[str, Any]) -> dict[str, Any]:
+        if "__loader__" in node and "__id__" in node:
+            node["__id__"] = numbers.setdefault(node["__id__"], len(numbers) + 1)
+        if "__loader__" in node and "file" in node:
+            suffix = node["file"].rpartition(".")[2]
+            node["file"] = names.setdefault(node["file"], f"{len(names)}.{suffix}")
+        return node
+
+    out = io.BytesIO()
+    with ZipFile(io.BytesIO(skops.io.dumps(estimator))) as saved, ZipFile(out, "w") as archive:
+        schema = json.loads(saved.read("schema.json"), object_hook=renumber)
+        archive.writestr(ZipInfo("schema.json"), json.dumps(schema), ZIP_DEFLATED)
+        for old, new in names.items():
+            content = _without_padding(saved.read(old)) if new.endswith(".npy") else saved.read(old)
+            archive.writestr(ZipInfo(new), content, ZIP_DEFLATED)
+    return out.getvalue()
+
+
+def load_estimator(content: bytes, trusted: Collection[str] = ()) -> Any:
+    found = skops.io.get_untrusted_types(data=content)
+    if strangers := sorted(set(found) - _TRUSTED - set(trusted)):
+        raise FairkeepError(
+            f"the policy's model holds types that are not scikit-learn's; if you trust them, "
+            f"call load_policy(path, trusted={strangers})"
+        )
+    return skops.io.loads(content, trusted=found)
+
+
+def _without_padding(content: bytes) -> bytes:
+    """A tree's nodes have unused bytes between fields, which hold whatever was in memory."""
+    array = np.load(io.BytesIO(content))
+    if not array.dtype.names:
+        return content
+    clean = np.zeros(array.shape, array.dtype)
+    clean[...] = repack_fields(array)
+    out = io.BytesIO()
+    np.save(out, clean)
+    return out.getvalue()
