@@ -1,6 +1,14 @@
-"""What the statistics report. Plain values only, so that reading a result imports no NumPy."""
+"""What measuring and watching report. Plain values only, so reading one imports no NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from datetime import date
+from enum import StrEnum
+from typing import Any
+
+from .tolerance import Definition, State
+
+SMALL_CELL = 20
+"""No sentence gives a figure about fewer people than this."""
 
 
 @dataclass(frozen=True)
@@ -10,3 +18,295 @@ class Estimate:
     value: float
     low: float
     high: float
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".2f"
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+@dataclass(frozen=True)
+class Group:
+    """The people who share a value of one attribute or of several, perhaps in one segment."""
+
+    by: dict[str, str]
+    segment: str | None = None
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.by.items()), self.segment))
+
+    @property
+    def label(self) -> str:
+        """As in "race B, sex F in Sales"."""
+        names = ", ".join(f"{attribute} {value}" for attribute, value in self.by.items())
+        return names if self.segment is None else f"{names} in {self.segment}"
+
+
+class Verdict(StrEnum):
+    """What a fixed set of decisions shows about a check, or about one group in it."""
+
+    WITHIN = "within"
+    OUTSIDE = "outside"
+    INCONCLUSIVE = "inconclusive"
+    TOO_SMALL = "too_small"
+    """A minor group with too little data to tell its gap from none. Never a check's verdict."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Standing:
+    """One group in one check, against the reference that it lies furthest below."""
+
+    group: Group
+    reference: Group | None
+    """None where no other group's rate is higher."""
+    metric: str
+    """`selection_rate`, `tpr` or `fpr`."""
+    n: int
+    """The group's first decisions in that rate."""
+    figure: Estimate | None
+    """The ratio of the two rates for `selection_ratio`; otherwise the reference's less its own."""
+    verdict: Verdict
+    people_needed: int | None = None
+    """About how many more people of the group a verdict needs, where there is none yet."""
+    detectable: float | None = None
+    """From `watch`: the mildest figure that the alarm would likely catch within one window."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One definition against its limit."""
+
+    definition: Definition
+    limit: float
+    verdict: Verdict
+    figure: Estimate | None = None
+    """That of `worst`; for individual fairness, the agreement."""
+    worst: Standing | None = None
+    """The group that decides the verdict."""
+    standings: tuple[Standing, ...] = ()
+    reason: str | None = None
+    """Why the check cannot be measured, where it cannot."""
+
+    @property
+    def too_small(self) -> tuple[Group, ...]:
+        """The groups with too little data. The alarm still watches them."""
+        small = (one.group for one in self.standings if one.verdict is Verdict.TOO_SMALL)
+        return tuple(dict.fromkeys(small))
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    """People with like scores, and how many of them had the favorable outcome."""
+
+    score: float
+    n: int
+    outcome_rate: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupFigures:
+    """Everything measured about one group. Figures cover all decisions; intervals rest on first
+    decisions alone, and are widened where needed to hold the figure."""
+
+    by: dict[str, str]
+    segment: str | None = None
+    n: int
+    selected: int
+    small: bool
+    """Under 2% of rows: shown, but not the reference."""
+    is_reference: bool
+    selection_rate: Estimate | None = None
+    impact_ratio: Estimate | None = None
+    parity_difference: Estimate | None = None
+    """The reference's selection rate less the group's."""
+    below_four_fifths: bool | None = None
+    """In exact arithmetic, whatever the evidence."""
+    standard_deviations: float | None = None
+    """How far the selection rate lies from the reference's; past -2 is the usual legal test."""
+    p_value: float | None = None
+    exact_test: bool = False
+    """Whether `p_value` is Fisher's, as it is where an expected count is under 5."""
+    outcome_coverage: float | None = None
+    """The share of matured decisions whose outcome is known."""
+    outcomes_one_sided: bool = False
+    """Outcomes are known mostly for one kind of decision, so error rates are not measurable."""
+    base_rate: Estimate | None = None
+    tpr: Estimate | None = None
+    fpr: Estimate | None = None
+    precision: Estimate | None = None
+    accuracy: Estimate | None = None
+    mean_score: float | None = None
+    scoring_rate: Estimate | None = None
+    """The share on the favorable side of everyone's median score (Local Law 144)."""
+    scoring_ratio: Estimate | None = None
+    auc: Estimate | None = None
+    calibration_gap: Estimate | None = None
+    """The outcome rate less the mean score, for scores that are probabilities."""
+    calibration: tuple[CalibrationBin, ...] = ()
+    estimated_tpr: float | None = None
+    """From calibrated scores, for decisions whose outcome is pending. It never alarms."""
+    estimated_fpr: float | None = None
+
+    @property
+    def group(self) -> Group:
+        return Group(self.by, self.segment)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaps:
+    """The largest gaps among the groups of one attribute or intersection."""
+
+    attributes: tuple[str, ...]
+    segment: str | None = None
+    impact_ratio: Estimate | None
+    parity_difference: Estimate | None
+    tpr_gap: Estimate | None
+    fpr_gap: Estimate | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """The figures of a fixed set of decisions."""
+
+    rows: int
+    selected: int
+    unknown: dict[str, int]
+    """For each attribute, the decisions where it is missing."""
+    unknown_selection_rate: dict[str, Estimate]
+    groups: tuple[GroupFigures, ...]
+    """Each attribute's groups, then each intersection's."""
+    segments: tuple[GroupFigures, ...]
+    """Each attribute's groups within each segment."""
+    gaps: tuple[Gaps, ...]
+    checks: tuple[Check, ...]
+    verdict: Verdict
+    """Outside if any check is, and within if all are."""
+    median_score: float | None = None
+    high_scores_favorable: bool | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON would hold it."""
+        return _listed(asdict(self))
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _listed(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_listed(item) for item in value]
+    return value.value if isinstance(value, StrEnum) else value
+
+
+_RATE_NAMES = {
+    "selection_rate": "selection rate",
+    "tpr": "true positive rate",
+    "fpr": "false positive rate",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Alarm:
+    """One episode of one check in breach. Later days never change its key, date, group or onset."""
+
+    key: str
+    date: date
+    """The day of the data on which the evidence crossed the line."""
+    definition: Definition
+    metric: str
+    limit: float
+    group: Group
+    """The first group to cross; its `segment` is the alarm's."""
+    reference: Group
+    onset: date
+    """About when the breach began."""
+    figure: Estimate | None
+    """From the onset until the group recovered, or else until the last day."""
+    n: int
+    """The group's decisions in `figure`."""
+    reference_n: int
+    short: int
+    """The further favorable decisions that would have kept the group within tolerance."""
+    short_of_parity: int
+    was_within: bool
+    """True where a working mitigation was undone; False where none was ever shown to work."""
+    others: tuple[Group, ...] = ()
+    """The other groups that crossed during the episode."""
+    outstanding: tuple[Group, ...] = ()
+    """Which of all these groups are not yet shown to be back within tolerance."""
+    cleared: date | None = None
+    """The day on which the last of them was."""
+
+    @property
+    def sentence(self) -> str:
+        """Who is affected, by how much and since when, with no figure about a very small cell."""
+        name, since = _RATE_NAMES[self.metric], f"since about {self.onset}"
+        if self.figure is None or min(self.n, self.reference_n) < SMALL_CELL:
+            gap = f"too far below that of {self.reference.label} {since} (too few to give figures)"
+        else:
+            how = "times" if self.definition is Definition.SELECTION_RATIO else "below"
+            gap = (
+                f"{self.figure} {how} that of {self.reference.label} {since}, against a limit of "
+                f"{self.limit:g}: {self.short:,} favorable decisions short"
+            )
+        past = "was within tolerance before" if self.was_within else "was never shown to be within"
+        return f"The {name} of {self.group.label} has been {gap}. The check {past}."
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The strongest evidence against one check: 0 is none, and 1 the line or an open breach."""
+
+    definition: Definition
+    days: tuple[date, ...]
+    levels: tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watch:
+    """Where one policy's era stands."""
+
+    state: State
+    """Breached, within or inconclusive."""
+    alarms: tuple[Alarm, ...]
+    """In order of date. A check has at most one open at a time."""
+    checks: tuple[Check, ...]
+    """Judged on the last `window_days` of data, with each group's power."""
+    evidence: tuple[Evidence, ...]
+    last_day: date | None
+
+    @property
+    def open_alarms(self) -> tuple[Alarm, ...]:
+        return tuple(alarm for alarm in self.alarms if alarm.cleared is None)
+
+    @property
+    def first_alarm(self) -> date | None:
+        return self.alarms[0].date if self.alarms else None
+
+
+@dataclass(frozen=True)
+class Point:
+    """A check's worst figure in one period, and whose it is."""
+
+    start: date
+    end: date
+    n: int
+    figure: Estimate | None
+    group: Group | None
+
+
+@dataclass(frozen=True)
+class Series:
+    """One check on one attribute, over time."""
+
+    definition: Definition
+    metric: str
+    limit: float
+    attribute: str
+    points: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class History:
+    """Each check's figure over time, in at most 120 periods of equal length."""
+
+    period_days: int
+    series: tuple[Series, ...]
