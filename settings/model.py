@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from ..fairness.errors import FairkeepError
-from ..fairness.mitigations.catalog import REMEDIES
+from ..fairness.mitigations.catalog import check_permitted
 from ..fairness.tolerance import FOUR_FIFTHS, Definition, Tolerance
 
 MAX_ATTRIBUTES = 6
@@ -240,14 +240,7 @@ class Monitor(Section):
 
     @model_validator(mode="after")
     def _remedies_are_allowed(self) -> Self:
-        for name in self.remedies:
-            if name not in REMEDIES:
-                raise FairkeepError(f"{name!r} is no remedy; choose from {', '.join(REMEDIES)}")
-            if REMEDIES[name].needs_attribute and not (self.legal_basis or "").strip():
-                raise FairkeepError(
-                    f"the remedy {name!r} uses a protected attribute at decision time, which is "
-                    'unlawful in some settings; add legal_basis = "..." or remove it'
-                )
+        check_permitted(self.remedies, self.legal_basis)
         return self
 
 

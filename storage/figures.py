@@ -1,0 +1,104 @@
+"""All that a night finds out about a monitor, as published for pages and reports."""
+
+from dataclasses import dataclass
+from datetime import date
+
+from ..fairness.context import Explanation, Missingness, Proxy, Shifts
+from ..fairness.results import History, Measurement, Watch
+from ..settings import Monitor
+from .published import read_file, to_json, write_file
+from .record import Era
+
+
+@dataclass(frozen=True)
+class Window:
+    """A run of days, both ends included."""
+
+    start: date
+    end: date
+
+    def __str__(self) -> str:
+        return f"{self.start} to {self.end}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures:
+    """The monitor's figures. It has none until it has a decision."""
+
+    as_of: date
+    era: Era
+    span: Window
+    """The days with decisions under the current policy; the old one's until the new one has any."""
+    recent_span: Window
+    overall: Measurement
+    """Over `span`."""
+    recent: Measurement
+    """Over `recent_span`: the last `window_days` of `span`."""
+    watch: Watch
+    """The current era alone."""
+    history: History
+    """All eras."""
+    then: Window | None
+    """The first days of the current policy; None while it has only one."""
+    now: Window
+    shifts: Shifts
+    explanation: Explanation | None = None
+    """Of the first open alarm."""
+    proxies: tuple[Proxy, ...] = ()
+    missingness: tuple[Missingness, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnDrift:
+    """How far the score or one feature has moved. It is context, and never a breach."""
+
+    column: str
+    method: str | None = None
+    distance: float | None = None
+    threshold: float | None = None
+    missing_then: float
+    missing_now: float
+    drifted: bool | None
+    """Its values or its share of missing ones moved; None where that cannot be told."""
+    reason: str | None = None
+    """Why there is no distance."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift:
+    """Evidently's comparison of two samples. Its own page is `drift.html`, where there is one."""
+
+    then: Window
+    now: Window
+    rows_then: int
+    rows_now: int
+    columns: tuple[ColumnDrift, ...]
+
+
+def read_figures(monitor: Monitor) -> Figures | None:
+    return read_file(Figures, monitor.folder / "figures.json")
+
+
+def read_drift(monitor: Monitor) -> Drift | None:
+    return read_file(Drift, monitor.folder / "drift.json")
+
+
+def read_drift_page(monitor: Monitor) -> bytes | None:
+    path = monitor.folder / "drift.html"
+    return path.read_bytes() if path.exists() else None
+
+
+def publish_figures(monitor: Monitor, figures: Figures | None) -> None:
+    _publish(monitor, "figures.json", figures and to_json(figures))
+
+
+def publish_drift(monitor: Monitor, drift: Drift | None, page: str | None) -> None:
+    _publish(monitor, "drift.html", page.encode() if page else None)
+    _publish(monitor, "drift.json", drift and to_json(drift))
+
+
+def _publish(monitor: Monitor, name: str, content: bytes | None) -> None:
+    if content is None:
+        (monitor.folder / name).unlink(missing_ok=True)
+    else:
+        write_file(monitor.folder / name, content)

@@ -1,0 +1,95 @@
+"""Alerts wait here, written with the event that they tell of, until each channel accepts them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
+
+from .published import from_json, to_json
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+BACKLOG = timedelta(days=7)
+"""How far back a newly connected channel is told."""
+
+
+@dataclass(frozen=True)
+class Alert:
+    """One message to the team, as plain text."""
+
+    id: str
+    """The same on every try, so that a receiver can drop a repeat."""
+    monitor: str
+    event: str
+    title: str
+    lines: tuple[str, ...]
+    link: str
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    """Alerts that a channel has not accepted; with no channel, those that reached nobody."""
+
+    channel: str | None
+    alerts: int
+    failure: str
+
+
+def enqueue(con: DuckDBPyConnection, alert: Alert, seq: int, channels: Iterable[str]) -> None:
+    """Queues for every kind of channel: the process that delivers may know addresses this lacks."""
+    con.execute(
+        "INSERT INTO outbox (id, seq, channel, alert) SELECT ?, ?, unnest(?), ?",
+        [alert.id, seq, list(channels), to_json(alert).decode()],
+    )
+
+
+def pending(con: DuckDBPyConnection, channel: str) -> list[Alert]:
+    """What the channel has yet to accept, oldest first."""
+    rows = con.execute(
+        """SELECT alert, seq >= (SELECT min(seq) FROM outbox WHERE channel = $1 AND attempts > 0)
+        FROM outbox WHERE channel = $1 AND NOT delivered ORDER BY seq""",
+        [channel],
+    ).fetchall()
+    alerts = [(from_json(Alert, text), connected) for text, connected in rows]
+    return [
+        alert for alert, connected in alerts if connected or datetime.now(UTC) - alert.at < BACKLOG
+    ]
+
+
+def settle(con: DuckDBPyConnection, alert: Alert, channel: str, failure: str | None) -> None:
+    """Notes one try: accepted, or why not."""
+    con.execute(
+        """UPDATE outbox SET attempts = attempts + 1, failure = $3, delivered = $3 IS NULL
+        WHERE id = $1 AND channel = $2""",
+        [alert.id, channel, failure],
+    )
+
+
+def excuse(con: DuckDBPyConnection, channels: list[str]) -> None:
+    """Stops showing the failures of disconnected channels, for alerts that arrived elsewhere."""
+    con.execute(
+        """UPDATE outbox SET failure = NULL WHERE failure IS NOT NULL AND list_contains(?, channel)
+        AND id IN (SELECT id FROM outbox WHERE delivered)""",
+        [channels],
+    )
+
+
+def undelivered(con: DuckDBPyConnection) -> tuple[Undelivered, ...]:
+    rows = con.execute(
+        """WITH failing AS (
+            SELECT channel, min(seq) AS since, arg_max(failure, seq) AS failure
+            FROM outbox WHERE failure IS NOT NULL GROUP BY channel
+        )
+        SELECT channel, count(*), failing.failure FROM outbox JOIN failing USING (channel)
+        WHERE NOT delivered AND seq >= since GROUP BY ALL
+        UNION ALL
+        SELECT NULL, count(DISTINCT id), 'no channel has been tried' FROM outbox
+        WHERE seq > (SELECT coalesce(max(seq), 0) FROM outbox WHERE attempts > 0)
+        AND NOT EXISTS (FROM failing) HAVING count(*) > 0
+        ORDER BY 1"""
+    ).fetchall()
+    return tuple(Undelivered(*row) for row in rows)

@@ -1,0 +1,50 @@
+"""Files of aggregates beside the store. Readers use these, so they never wait for a run."""
+
+import os
+from functools import cache
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter
+
+T = TypeVar("T")
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def to_json(value: Any) -> bytes:
+    return _adapter(type(value)).dump_json(value)
+
+
+def to_plain(value: Any) -> Any:
+    """A typed result as dictionaries, lists, text and numbers."""
+    return _adapter(type(value)).dump_python(value, mode="json")
+
+
+def from_json(kind: type[T], text: str | bytes) -> T:
+    return _adapter(kind).validate_json(text)
+
+
+def from_plain(kind: type[T], plain: Any) -> T:
+    return _adapter(kind).validate_python(plain)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Replaces the file in one step, private to its owner, so a reader sees the old or the new."""
+    with NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.", delete=False) as draft:
+        try:
+            draft.write(content)
+            draft.flush()
+            os.fsync(draft.fileno())
+            Path(draft.name).replace(path)
+        finally:
+            Path(draft.name).unlink(missing_ok=True)
+
+
+def read_file(kind: type[T], path: Path) -> T | None:
+    """The published value, or None before it is first written."""
+    return from_json(kind, path.read_bytes()) if path.exists() else None

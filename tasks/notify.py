@@ -1,0 +1,67 @@
+"""Delivers a monitor's outbox. The store is never held while a channel is being waited for."""
+
+import time
+from datetime import UTC, datetime
+from uuid import uuid4
+
+from filelock import FileLock
+
+from ..settings import Alerts, Monitor
+from ..storage import outbox
+from ..storage.outbox import Alert
+from ..storage.store import open_store
+from .channels import CHANNELS, Refused, addresses
+from .recording import recording
+
+BACKOFF = (1.0, 2.0, 4.0)
+"""Seconds before each further try, where the channel names no wait of its own."""
+MAX_WAIT = 60.0
+"""A channel that asks for a longer wait is left until the next run."""
+PACE = {"slack": 1.0, "teams": 0.25}
+"""Seconds between messages. Slack may drop those of a burst without saying so."""
+
+_last_sent: dict[str, float] = {}
+
+
+def notify(monitor: Monitor) -> int:
+    """Sends what each channel has yet to accept, and returns how many messages arrived."""
+    connected = addresses(monitor.alerts)
+    sent = 0
+    # Two runs at once would otherwise both send the same alert.
+    with FileLock(monitor.folder / "notify.lock", mode=0o600):
+        with open_store(monitor) as con:
+            outbox.excuse(con, [name for name in CHANNELS if name not in connected])
+            waiting = {channel: outbox.pending(con, channel) for channel in connected}
+        for channel, alerts in waiting.items():
+            for alert in alerts:
+                refusal = send(channel, connected[channel], alert)
+                with recording(monitor) as recorder:
+                    outbox.settle(recorder.con, alert, channel, str(refusal) if refusal else None)
+                sent += refusal is None
+                if refusal and refusal.transient:
+                    break  # The rest wait too, so that they arrive in order.
+    return sent
+
+
+def send(channel: str, address: str, alert: Alert) -> Refused | None:
+    """Tries a few times, and returns the last refusal if the alert did not arrive."""
+    refusal = None
+    for backoff in (*BACKOFF, None):
+        time.sleep(max(0, _last_sent.get(channel, 0) + PACE.get(channel, 0) - time.monotonic()))
+        try:
+            return CHANNELS[channel](address, alert)
+        except Refused as error:
+            refusal = error
+        finally:
+            _last_sent[channel] = time.monotonic()
+        if backoff is None or not refusal.transient or (refusal.wait or 0) > MAX_WAIT:
+            break
+        time.sleep(backoff if refusal.wait is None else refusal.wait)
+    return refusal
+
+
+def send_now(alerts: Alerts, link: str, event: str, title: str, line: str) -> dict[str, str | None]:
+    """Sends without an outbox, for a test or when there is no store. Gives each failure."""
+    alert = Alert(uuid4().hex, "", event, title, (line,), link, datetime.now(UTC))
+    refusals = {name: send(name, address, alert) for name, address in addresses(alerts).items()}
+    return {name: str(refusal) if refusal else None for name, refusal in refusals.items()}

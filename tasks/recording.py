@@ -1,0 +1,139 @@
+"""The one way to write to a monitor's ledger: entries and their alerts commit together."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import date
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from ..fairness.errors import FairkeepError
+from ..settings import Monitor
+from ..storage import ledger, outbox
+from ..storage.ledger import SYSTEM, Entry, Head, Kind
+from ..storage.memos import recall
+from ..storage.outbox import Alert
+from ..storage.policies import set_current
+from ..storage.published import to_json, to_plain, write_file
+from ..storage.record import Change, Problem, Record
+from ..storage.status import Reading, summarize
+from ..storage.store import open_store, transaction
+from .channels import CHANNELS
+
+
+class Recorder:
+    """An open transaction on a monitor's ledger and outbox."""
+
+    def __init__(self, monitor: Monitor, con: DuckDBPyConnection, as_of: date | None) -> None:
+        self.monitor, self.con = monitor, con
+        self.links = ledger.stored_links(con)
+        self.record = Record.of(ledger.entries(self.links))
+        self.reading = recall(con, "reading", Reading)
+        self.as_of = as_of or (self.reading.as_of if self.reading else monitor.today())
+        self._settings = _without_secrets(monitor.model_dump(mode="json"))
+        self._settings_hash = ledger.digest(json.dumps(self._settings, sort_keys=True))
+
+    def note(
+        self,
+        kind: Kind,
+        reason: str,
+        *,
+        actor: str = SYSTEM,
+        incident: str | None = None,
+        change: str | None = None,
+        **details: Any,
+    ) -> Entry:
+        """Appends an entry. One about a change also joins the story of the change's incident."""
+        if kind is not Kind.SETTINGS:
+            self.note_settings()
+        if change in self.record.changes:
+            incident = incident or self.record.changes[change].proposed.incident
+        head = ledger.head_of(self.links)
+        entry = Entry(
+            seq=head.seq + 1,
+            previous=head.hash,
+            kind=kind,
+            actor=actor,
+            reason=reason,
+            as_of=self.as_of,
+            settings=self._settings_hash,
+            incident=incident,
+            change=change,
+            details={name: to_plain(value) for name, value in details.items()},
+        )
+        self.links.append(ledger.append(self.con, entry))
+        self.record.add(entry)
+        return entry
+
+    def note_settings(self) -> None:
+        """Records the settings whenever they differ from the last recorded ones."""
+        last = self.record.last(Kind.SETTINGS)
+        if last is None:
+            self.note(Kind.SETTINGS, "Monitoring began.", settings=self._settings)
+        elif last.settings != self._settings_hash:
+            before = last.details["settings"]
+            changed = [key for key, value in self._settings.items() if before.get(key) != value]
+            self.note(Kind.SETTINGS, f"Changed: {', '.join(changed)}.", settings=self._settings)
+
+    def open(self, problem: Problem, reason: str) -> Entry:
+        incident = f"{self.monitor.name}-i{len(self.record.incidents) + 1}"
+        return self.note(Kind.OPENED, reason, incident=incident, problem=problem)
+
+    def alert(self, entry: Entry, title: str, *lines: str) -> None:
+        """Queues a message about the entry, linked to its change or else to the monitor."""
+        name = self.monitor.name
+        page = f"changes/{entry.change}" if entry.change else f"monitors/{name}"
+        alert = Alert(
+            # The entry's own hash: a receiver's copy then vouches for the ledger up to there.
+            id=ledger.digest(to_json(entry).decode()),
+            monitor=name,
+            event=entry.kind.value,
+            title=f"{name}: {title}",
+            lines=tuple(line for line in lines if line),
+            link=f"{self.monitor.dashboard_url}/{page}",
+            at=entry.at,
+        )
+        outbox.enqueue(self.con, alert, entry.seq, CHANNELS)
+
+
+@contextmanager
+def recording(
+    monitor: Monitor, as_of: date | None = None, wait: float = 3600
+) -> Iterator[Recorder]:
+    """Keeps all that is noted inside, or nothing; then publishes the result for readers."""
+    with open_store(monitor, wait) as con:
+        with transaction(con):
+            recorder = Recorder(monitor, con, as_of)
+            if not recorder.links and ledger.noted_head(monitor) is None:
+                write_file(monitor.folder / "ledger.head", to_json(Head()))
+            yield recorder
+        # A kill from here on loses nothing: the next write publishes all of this again.
+        whole = ledger.publish_links(monitor, recorder.links)
+        if whole:
+            whole = _export(monitor, recorder.record.exported)
+        status = summarize(
+            recorder.record, recall(con, "reading", Reading), outbox.undelivered(con), whole
+        )
+        write_file(monitor.folder / "status.json", to_json(status))
+
+
+def _export(monitor: Monitor, change: Change | None) -> bool:
+    """Points the serving system at the approved policy, unless its files were altered."""
+    try:
+        set_current(monitor.policies, change and change.sha256)
+    except FairkeepError:
+        return False
+    return True
+
+
+def _without_secrets(value: Any) -> Any:
+    """The settings, less any password or token written into an address."""
+    if isinstance(value, dict):
+        return {key: _without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    if isinstance(value, str) and "://" in value:
+        return re.sub(r"(?<=://)[^/\s]*@|\?\S*=\S*", "", value)
+    return value

@@ -1,0 +1,48 @@
+"""Checks that the ledger and the policy files are as they were written."""
+
+from collections.abc import Sequence
+
+from ..fairness.errors import FairkeepError
+from ..settings import Monitor
+from ..storage import ledger
+from ..storage.ledger import Link
+from ..storage.policies import current_hash, policy_folder, verify_policy
+from ..storage.record import Change, Record
+from ..storage.store import open_store
+
+
+def verify(monitor: Monitor, witness: str | None = None) -> tuple[list[str], ledger.Head]:
+    """What is altered, and the ledger's head. `witness` is an entry's hash kept elsewhere."""
+    if not monitor.store.exists():
+        return faults_of(monitor, []), ledger.Head()
+    with open_store(monitor) as con:
+        links = ledger.stored_links(con)
+        faults = faults_of(monitor, links)
+        copy = ledger.published_links(monitor)
+    if not faults and copy != links[: len(copy)]:
+        faults.append("ledger.jsonl differs from the ledger in the store")
+    if witness and witness not in {link.hash for link in links}:
+        faults.append("no ledger entry has the given hash")
+    return faults, ledger.head_of(links)
+
+
+def faults_of(monitor: Monitor, links: Sequence[Link]) -> list[str]:
+    """The faults of a ledger, stored or published, and of the policies that it names."""
+    if faults := ledger.chain_faults(links, ledger.noted_head(monitor)):
+        return faults
+    record = Record.of(ledger.entries(links))
+    faults = [
+        fault for change in record.changes.values() for fault in policy_faults(monitor, change)
+    ]
+    approved = record.exported
+    if current_hash(monitor.policies) != (approved and approved.sha256):
+        faults.append("policies/current.json does not name the approved policy")
+    return faults
+
+
+def policy_faults(monitor: Monitor, change: Change) -> list[str]:
+    try:
+        verify_policy(policy_folder(monitor.policies, change.sha256), change.sha256)
+    except FairkeepError:
+        return [f"the policy files of {change.id} were altered or removed"]
+    return []
