@@ -1,0 +1,54 @@
+"""The options that several commands share."""
+
+import getpass
+from collections.abc import Callable
+from datetime import date
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The settings file.  [default: $FAIRKEEP_CONFIG, or fairkeep.toml]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+
+
+def pass_settings(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds `--config`, and calls the command with the loaded settings first."""
+
+    @config_option
+    @wraps(command)
+    def with_settings(*args: Any, config: Path | None, **options: Any) -> Any:
+        from ..settings import load_settings
+
+        path = config or click.get_current_context().find_root().params.get("config")
+        return command(load_settings(path), *args, **options)
+
+    return with_settings
+
+
+def by_option(command: Callable[..., Any]) -> Callable[..., Any]:
+    help = "Who you are, for the ledger.  [default: your login name]"
+    return click.option("--by", default=getpass.getuser, metavar="NAME", help=help)(command)
+
+
+def signed(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the who and the why of a decision."""
+    reason = click.option("--reason", required=True, help="Why, for the ledger.")
+    return reason(by_option(command))
+
+
+class Day(click.ParamType):
+    """A date on the command line."""
+
+    name = "YYYY-MM-DD"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> date:
+        try:
+            return value if isinstance(value, date) else date.fromisoformat(value)
+        except ValueError:
+            self.fail(f"{value!r} is not a date like 2026-03-04", param, ctx)
