@@ -31,7 +31,7 @@ class Bounds(NamedTuple):
         return Estimate(value, low, high)
 
 
-def z_score(confidence: float = 0.95, comparisons: int = 1) -> float:
+def z_score(confidence: float = 0.95, comparisons: float = 1) -> float:
     """The normal quantile at which so many two-sided intervals all hold with this confidence."""
     return -NormalDist().inv_cdf((1 - confidence) / 2 / max(comparisons, 1))
 

@@ -182,6 +182,8 @@ class Measurement:
     """Outside if any check is, and within if all are."""
     median_score: float | None = None
     high_scores_favorable: bool | None = None
+    undecided: int = 0
+    """From `audit`: further rows, left out because their decision is missing."""
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON would hold it."""

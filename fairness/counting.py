@@ -1,0 +1,175 @@
+"""Turns a caller's DataFrame into the shapes that the statistics read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from difflib import get_close_matches
+from math import prod
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .data import UNKNOWN, Bools, Counts, Floats, Ints
+from .errors import FairkeepError
+from .families import MOST_GROUPS, MOST_VALUES
+from .labels import as_favorable, as_groups, label_key
+from .scores import median
+from .tolerance import Tolerance
+
+_MOST_SLOTS = 4_000_000
+
+
+def column(frame: pd.DataFrame, name: str) -> pd.Series:
+    """The column of that name, or else the one that differs only in case or spaces."""
+    headers = list(frame.columns)
+    places = [at for at, header in enumerate(headers) if header == name] or [
+        at for at, header in enumerate(headers) if label_key(header) == label_key(name)
+    ]
+    if not places:
+        close = get_close_matches(str(name), [str(header) for header in headers], n=1)
+        fix = f"did you mean {close[0]!r}?" if close else "check the name against the header"
+        raise FairkeepError(f"there is no column {name!r}; {fix}")
+    first, *copies = (frame.iloc[:, at] for at in places)
+    if not all(first.equals(copy) for copy in copies):
+        raise FairkeepError(f"two columns named {name!r} differ; remove or rename one")
+    return first
+
+
+def numbers(frame: pd.DataFrame, name: str) -> Floats:
+    """A column as floats, with NaN where it is missing."""
+    values = column(frame, name)
+    floats = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    if as_groups(values[np.isnan(floats)]).notna().any() or np.isinf(floats).any():
+        raise FairkeepError(f"the column {name!r} holds values that are not numbers; correct them")
+    return floats
+
+
+def _row_weights(frame: pd.DataFrame, count: str | None) -> Ints | None:
+    """How many decisions each row stands for, where a column says so."""
+    if count is None:
+        return None
+    n = numbers(frame, count)
+    if not ((n >= 0) & (n == n.round())).all() or n.sum() > 2**53:
+        raise FairkeepError(f"the column {count!r} must hold whole numbers of decisions, 0 or more")
+    return n.astype(np.int64)
+
+
+def _attributes(
+    frame: pd.DataFrame,
+    groups: str | Sequence[str],
+    weights: Ints | None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    missing: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """The `groups` of a table."""
+    names = [groups] if isinstance(groups, str) else list(dict.fromkeys(groups))
+    edges = {label_key(name): edges for name, edges in (bands or {}).items()}
+    if not names:
+        raise FairkeepError("name at least one column of groups")
+    if strays := set(edges) - set(map(label_key, names)):
+        raise FairkeepError(f"there are bands for {min(strays)!r}, which is not a group; add it")
+    return pd.DataFrame(
+        {
+            name: as_groups(
+                column(frame, name),
+                weights=weights,
+                bands=edges.get(label_key(name)),
+                missing=missing,
+                most=MOST_VALUES,
+            )
+            for name in names
+        },
+        copy=False,
+    )
+
+
+def counted(
+    frame: pd.DataFrame,
+    tolerance: Tolerance,
+    *,
+    groups: str | Sequence[str],
+    decision: str | None,
+    favorable: object,
+    outcome: str | None,
+    favorable_outcome: object,
+    count: str | None,
+    segment: str | None,
+    person: str | None,
+    bands: Mapping[str, Sequence[float]] | None,
+    day: NDArray[np.datetime64] | None = None,
+    score: str | None = None,
+    missing: Sequence[str] | None = None,
+) -> tuple[Counts, Bools]:
+    """One row of counts for each row of the frame that has a decision, and which rows those are."""
+    for name in tolerance.limits:
+        if name.needs_outcomes and outcome is None:
+            raise FairkeepError(f"the tolerance {name} needs an outcome column; name one")
+    if person is not None and count is not None:
+        raise FairkeepError("a row with a count is no single person; name only one of the two")
+
+    def told(name: str, value: object) -> NDArray[np.int8]:
+        if value is None:
+            raise FairkeepError(f"say which value of the column {name!r} is favorable")
+        return as_favorable(column(frame, name), value, column=name, missing=missing, each=True)
+
+    weights = _row_weights(frame, count)
+    n = np.ones(len(frame), dtype=np.int64) if weights is None else weights
+    scores = None if score is None else numbers(frame, score)
+    if decision is not None:
+        decided = told(decision, favorable)
+    elif scores is not None:
+        decided = _above_median(scores, n)
+    else:
+        raise FairkeepError("name a decision column and its favorable value, or a score column")
+    known = decided != UNKNOWN
+    day = np.broadcast_to(np.datetime64(0, "D"), len(frame)) if day is None else day
+    counts = Counts(
+        day=day,
+        groups=_attributes(frame, groups, weights, bands, missing),
+        selected=decided == 1,
+        outcome=None if outcome is None else told(outcome, favorable_outcome),
+        segment=None
+        if segment is None
+        else as_groups(column(frame, segment), weights=weights, missing=missing, most=MOST_GROUPS),
+        score=scores,
+        n=n,
+        first=n if person is None else _firsts(column(frame, person).where(known), day),
+    )
+    return counts if known.all() else counts.take(known), known
+
+
+def _above_median(scores: Floats, n: Ints) -> NDArray[np.int8]:
+    scored = ~np.isnan(scores)
+    middle = median(scores[scored], n[scored]) if n[scored].any() else 0
+    return np.where(scored, scores > middle, UNKNOWN).astype(np.int8)
+
+
+def _firsts(people: pd.Series, day: NDArray[np.datetime64]) -> Ints:
+    """1 for a person's earliest row, and for a row of nobody known."""
+    order = np.argsort(day, kind="stable")
+    people = people.iloc[order]
+    first = np.empty(len(order), dtype=np.int64)
+    first[order] = ~people.duplicated() | people.isna() | people.isin([""])
+    return first
+
+
+def condensed(counts: Counts) -> Counts:
+    """The same decisions of one day in few rows, where that is quick. Scores are left out."""
+    labels = [pd.Categorical(values) for _, values in counts.groups.items()]
+    labels += [] if counts.segment is None else [counts.segment]
+    digits = [(one.codes, len(one.categories)) for one in labels]
+    digits += [(counts.selected.view(np.int8), 2)]
+    digits += [] if counts.outcome is None else [(counts.outcome, 2)]
+    if prod(size + 1 for _, size in digits) > min(_MOST_SLOTS, 10 * len(counts)):
+        return replace(counts, score=None)
+    key = np.zeros(len(counts), dtype=np.int32)
+    for codes, size in digits:
+        key *= size + 1
+        key += codes
+        key += 1
+    key = key.astype(np.intp)
+    n = np.bincount(key, counts.n).astype(np.int64)
+    first = n if counts.first is counts.n else np.bincount(key, counts.first).astype(np.int64)
+    example = np.empty(len(n), dtype=np.intp)
+    example[key] = np.arange(len(key))
+    return replace(counts.take(example[n > 0]), n=n[n > 0], first=first[n > 0], score=None)

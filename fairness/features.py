@@ -1,0 +1,51 @@
+"""Puts features of any kind on one scale, for distances and for simple models."""
+
+import numpy as np
+import pandas as pd
+
+from .data import Decisions, Floats, Ints
+
+_MOST_LEVELS = 20
+
+
+def sample_rows(rows: int, most: int) -> Ints:
+    """At most so many of the rows, the same ones each time, in order."""
+    if rows <= most:
+        return np.arange(rows)
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def first_rows(decisions: Decisions) -> Ints:
+    """Each person's first row."""
+    if decisions.person is None:
+        return np.arange(len(decisions))
+    people = pd.Series(decisions.person)
+    return np.flatnonzero(~people.duplicated() | people.isna())
+
+
+def is_numeric(values: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(values)
+
+
+def levels(values: pd.Series) -> Ints:
+    """Codes for deciles of numbers, or for the commonest texts and the rest. 0 is missing."""
+    if is_numeric(values) and values.nunique() > _MOST_LEVELS:
+        numbers = values.to_numpy(dtype=float, na_value=np.nan)
+        edges = np.nanquantile(numbers, np.linspace(0.1, 0.9, 9), method="lower")
+        return np.where(np.isnan(numbers), 0, 1 + np.searchsorted(edges, numbers))
+    codes, _ = pd.factorize(values)
+    ranks = np.argsort(np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"))
+    return np.append(1 + np.minimum(ranks, _MOST_LEVELS), 0)[codes]
+
+
+def encoded(values: pd.Series) -> Floats:
+    """Columns for a standardised number and whether it is missing, or for a text's levels."""
+    if not is_numeric(values):
+        codes = levels(values)
+        return (codes[:, None] == np.unique(codes)).astype(float)
+    numbers = values.to_numpy(dtype=float, na_value=np.nan)
+    known = np.isfinite(numbers)
+    scaled = np.zeros(len(numbers))
+    if known.any():
+        scaled[known] = (numbers[known] - numbers[known].mean()) / (numbers[known].std() or 1)
+    return scaled[:, None] if known.all() else np.column_stack([scaled, ~known])

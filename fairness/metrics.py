@@ -1,0 +1,205 @@
+"""Rates and gaps as functions of confusion counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date
+from typing import Self
+
+import numpy as np
+
+from .data import UNKNOWN, Bools, Counts, Floats, Ints
+from .families import Family
+from .intervals import Z95, Bounds, difference, divide, rate, ratio, z_score
+from .tolerance import Definition, Tolerance
+
+# A cube's last two axes are the decision (1 is selected) and the outcome, which is one of these.
+NEGATIVE, POSITIVE, UNREPORTED, PENDING = range(4)
+
+REFERENCE_PERCENT = 2
+"""A group with a smaller share of the rows is shown, but is not the reference."""
+
+
+def _total(cube: Floats) -> Floats:
+    return np.einsum("...ij->...", cube)
+
+
+METRICS: dict[str, Callable[[Floats], tuple[Floats, Floats]]] = {
+    "selection_rate": lambda c: (_total(c[..., 1:, :]), _total(c)),
+    "base_rate": lambda c: (_total(c[..., 1:2]), _total(c[..., :2])),
+    "tpr": lambda c: (c[..., 1, POSITIVE], _total(c[..., 1:2])),
+    "fpr": lambda c: (c[..., 1, NEGATIVE], _total(c[..., :1])),
+    "precision": lambda c: (c[..., 1, POSITIVE], _total(c[..., 1:, :2])),
+    "accuracy": lambda c: (c[..., 1, POSITIVE] + c[..., 0, NEGATIVE], _total(c[..., :2])),
+    "outcome_coverage": lambda c: (_total(c[..., :2]), _total(c[..., :PENDING])),
+}
+"""Each rate's hits and trials."""
+
+NEEDS_BOTH_SIDES = frozenset({"base_rate", "tpr", "fpr", "accuracy"})
+"""The rates that mislead unless outcomes are known alike for the selected and the others."""
+
+_COMPARED = {
+    Definition.SELECTION_RATIO: ("selection_rate",),
+    Definition.DEMOGRAPHIC_PARITY: ("selection_rate",),
+    Definition.EQUAL_OPPORTUNITY: ("tpr",),
+    Definition.EQUALIZED_ODDS: ("tpr", "fpr"),
+}
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That each group's rate is at least `slope * reference's rate - offset`.
+
+    A *gap* is 1 less the ratio of the two rates, or their difference: larger is always worse.
+    """
+
+    definition: Definition
+    metric: str
+    limit: float
+
+    @property
+    def relative(self) -> bool:
+        return self.definition is Definition.SELECTION_RATIO
+
+    @property
+    def slope(self) -> float:
+        return self.limit if self.relative else 1.0
+
+    @property
+    def offset(self) -> float:
+        return 0.0 if self.relative else self.limit
+
+    @property
+    def largest_gap(self) -> float:
+        return 1 - self.limit if self.relative else self.limit
+
+    def figure(self, gap: Bounds) -> Bounds:
+        """The gap in the units of the limit."""
+        return complement(gap) if self.relative else gap
+
+
+def claims(tolerance: Tolerance) -> list[Claim]:
+    """What a tolerance says about groups."""
+    limits = tolerance.limits.items()
+    return [Claim(name, one, limit) for name, limit in limits for one in _COMPARED.get(name, ())]
+
+
+def complement(bounds: Bounds) -> Bounds:
+    return Bounds(1 - bounds.value, 1 - bounds.high, 1 - bounds.low)
+
+
+def outcome_slots(counts: Counts, matured_until: date | None) -> Ints:
+    """Each row's place in the last two axes of a cube, flattened."""
+    outcome = np.full(len(counts), UNKNOWN) if counts.outcome is None else counts.outcome
+    slots = np.where(outcome == UNKNOWN, UNREPORTED, outcome).astype(np.int64)
+    if matured_until is not None:
+        slots[counts.day > np.datetime64(matured_until)] = PENDING
+    return slots + 4 * counts.selected
+
+
+def one_sided(cube: Floats) -> Bools:
+    """Whether outcomes are reported at clearly different rates for the two decisions."""
+    known = cube[..., NEGATIVE] + cube[..., POSITIVE]
+    coverage = rate(known, known + cube[..., UNREPORTED], z=3)
+    less, more = coverage.value.min(axis=-1), coverage.value.max(axis=-1)
+    certain = coverage.high.min(axis=-1) < coverage.low.max(axis=-1)
+    return (less < 0.5 * more) | (certain & (less < 0.9 * more))
+
+
+def may_be_reference(sizes: Floats, rows: Floats) -> Bools:
+    """Along the last axis of `sizes`. Where every group is small, the largest stands in."""
+    large = 100 * sizes >= REFERENCE_PERCENT * np.expand_dims(rows, -1)
+    first_largest = np.zeros_like(large)
+    if sizes.shape[-1]:
+        np.put_along_axis(first_largest, sizes.argmax(axis=-1, keepdims=True), True, axis=-1)
+    return (large | first_largest) & (sizes > 0)
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A family's decisions as cubes of shape (periods, groups, 2, 4), or without the periods."""
+
+    every: Floats
+    first: Floats
+    """Only these are evidence."""
+    rows: Floats
+    """All decisions of each period, with those whose group is unknown."""
+
+    @classmethod
+    def of(cls, family: Family, counts: Counts, slots: Ints, periods: int = 1) -> Self:
+        """`slots` holds each row's `outcome_slots`, plus 8 times its period."""
+        every, first = (
+            family.add_up(weights, slots, 8 * periods).reshape(-1, periods, 2, 4).swapaxes(0, 1)
+            for weights in (counts.n, counts.first)
+        )
+        return cls(every[:, :-1], first[:, :-1], _total(every).sum(axis=1))
+
+    def pooled(self, periods: slice = slice(None), groups: list[int] | None = None) -> "Tally":
+        """The given periods as one."""
+        taken = periods, slice(None) if groups is None else groups
+        return Tally(
+            self.every[taken].sum(axis=0), self.first[taken].sum(axis=0), self.rows[periods].sum()
+        )
+
+    @property
+    def sizes(self) -> Floats:
+        return _total(self.every)
+
+    @property
+    def references(self) -> Bools:
+        return may_be_reference(self.sizes, self.rows)
+
+    def trials(self, metric: str, *, first: bool = False) -> tuple[Floats, Floats]:
+        """A rate's hits and trials; none where it is not measurable."""
+        hits, n = METRICS[metric](self.first if first else self.every)
+        usable = ~one_sided(self.every) if metric in NEEDS_BOTH_SIDES else True
+        return hits * usable, n * usable
+
+    def rates(self, metric: str) -> Bounds:
+        return _holding(rate(*self.trials(metric, first=True)), divide(*self.trials(metric)))
+
+    def gaps(self, metric: str, references: Ints, *, relative: bool, z: float = Z95) -> Bounds:
+        """Each group's gap to each of the references, with shape (..., groups, references).
+
+        `z` widens only the lower bound, which is the one that a search for the largest gap
+        flatters. A group's gap to itself is 0, provided that there is another to compare.
+        """
+        shown, evidence = divide(*self.trials(metric)), self.trials(metric, first=True)
+
+        def between(rates: Bounds) -> Bounds:
+            own = Bounds(*(part[..., None] for part in rates))
+            other = Bounds(*(part[..., None, references] for part in rates))
+            return complement(ratio(own, other)) if relative else difference(other, own)
+
+        def bounded(z: float) -> Bounds:
+            value, low, high = rate(*evidence, z=z)
+            # With no first decisions the bounds are 0 and 1, and any centre will do.
+            return between(Bounds(np.where(np.isnan(value), 0.5 + 0 * shown, value), low, high))
+
+        plain = bounded(Z95)
+        value = between(Bounds(shown, shown, shown)).value
+        gaps = _holding(plain._replace(low=(plain if z == Z95 else bounded(z)).low), value)
+        itself = np.arange(shown.shape[-1])[:, None] == references
+        company = np.isfinite(shown).sum(axis=-1)[..., None, None] > 1
+        own_gap = np.where(company, value, np.nan)
+        return Bounds(*(np.where(itself, own_gap, part) for part in gaps))
+
+    def shortfalls(self, metric: str, *, relative: bool) -> Bounds:
+        """Each group's gap to the highest rate, whichever reference truly has it."""
+        references = np.flatnonzero(self.references)
+        z = z_score(comparisons=len(references) - 1)
+        return largest(self.gaps(metric, references, relative=relative, z=z))
+
+
+def largest(gaps: Bounds, among: Bools | bool = True) -> Bounds:
+    """The largest gap along the last axis, and its interval."""
+    parts = (np.where(among, part, np.nan) for part in gaps)
+    return Bounds(*(np.fmax.reduce(part, axis=-1, initial=np.nan) for part in parts))
+
+
+def pair_count(groups: int, references: int) -> int:
+    """How many two-sided comparisons a family holds."""
+    return references * (references - 1) // 2 + references * (groups - references)
+
+
+def _holding(bounds: Bounds, value: Floats) -> Bounds:
+    return Bounds(value, np.fmin(bounds.low, value), np.fmax(bounds.high, value))
