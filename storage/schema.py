@@ -15,7 +15,28 @@ CREATE TABLE outbox (
 CREATE TABLE memos (name VARCHAR NOT NULL, value VARCHAR NOT NULL);
 """
 
-MIGRATIONS = (_REVIEW_TABLES,)
+# The settings add their own columns to the first five; see feeds.py.
+_LOG_TABLES = """
+CREATE TABLE decisions (key UBIGINT, reading INTEGER, line BIGINT, id VARCHAR, time TIMESTAMP);
+CREATE TABLE outcomes (key UBIGINT, reading INTEGER, line BIGINT, id VARCHAR, matched BOOLEAN);
+CREATE TABLE attributes (key UBIGINT, reading INTEGER, line BIGINT, id VARCHAR, matched BOOLEAN);
+CREATE TABLE counts (day DATE, selected BOOLEAN, n BIGINT, first BIGINT);
+CREATE TABLE histogram (
+    day DATE, selected BOOLEAN, n BIGINT, first BIGINT, score_bin DOUBLE, score DOUBLE
+);
+CREATE TABLE readings (
+    number INTEGER, edition INTEGER, feed VARCHAR, path VARCHAR, shape VARCHAR, stamp VARCHAR,
+    size BIGINT, digest VARCHAR, written DOUBLE, rows BIGINT, settled BIGINT, style VARCHAR,
+    cut BOOLEAN, again BOOLEAN, refusal VARCHAR
+);
+CREATE TABLE quarantine (reading INTEGER, line BIGINT, cause VARCHAR);
+CREATE TABLE corrections (reading INTEGER, line BIGINT);
+CREATE TABLE forgotten (digest VARCHAR);
+CREATE TABLE basis (value VARCHAR);
+CREATE TABLE scrub (due BOOLEAN);
+"""
+
+MIGRATIONS = (_REVIEW_TABLES + _LOG_TABLES,)
 """The SQL that takes a store from each version to the next. Append; never edit a released one."""
 
 

@@ -1,7 +1,11 @@
 """Opens a monitor's DuckDB file, for one process at a time."""
 
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
 import duckdb
 from duckdb import DuckDBPyConnection
@@ -18,17 +22,104 @@ def open_store(monitor: Monitor, wait: float = 3600) -> Iterator[DuckDBPyConnect
 
     Reviews wait while this is held, so load what you need and compute outside it. Do not nest it.
     """
+    with hold(monitor, wait), _private_files():
+        # A killed run may have left either behind, with rows in it.
+        for leftover in ("spill", "draft"):
+            shutil.rmtree(beside(monitor, leftover), ignore_errors=True)
+        if not monitor.store.exists():
+            replace_store(monitor, None)
+        with connect(monitor, monitor.store) as con:
+            with transaction(con):
+                migrate(con, monitor.store.name)
+            yield con
+            due = scalar(con, "SELECT count(*) FROM scrub")
+        if due:
+            replace_store(monitor, monitor.store)
+
+
+def hold(monitor: Monitor, wait: float = 3600) -> AbstractContextManager[object]:
+    """Keeps every other process and thread away from the monitor's store."""
     monitor.store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     monitor.folder.mkdir(mode=0o700, exist_ok=True)
     try:
-        held = FileLock(monitor.folder / "store.lock", mode=0o600).acquire(timeout=wait)
+        return FileLock(monitor.folder / "store.lock", mode=0o600).acquire(timeout=wait)
     except Timeout:
         raise FairkeepError(f"{monitor.name} is busy with another run; try again shortly") from None
-    with held, duckdb.connect(monitor.store, config={"autoinstall_known_extensions": False}) as con:
-        monitor.store.chmod(0o600)
-        with transaction(con):
-            migrate(con, monitor.store.name)
-        yield con
+
+
+def beside(monitor: Monitor, ending: str) -> Path:
+    return monitor.store.with_name(f"{monitor.store.name}.{ending}")
+
+
+@contextmanager
+def connect(
+    monitor: Monitor, path: Path | None, writable: bool = True
+) -> Iterator[DuckDBPyConnection]:
+    """A connection with the file at `path` attached as `store`. Disk faults become OSError."""
+    megabytes = max(1000, 250 * (os.cpu_count() or 1)) + 8 * len(monitor.features)
+    config = {
+        "autoinstall_known_extensions": False,
+        "python_enable_replacements": False,
+        "memory_limit": f"{megabytes}MB",
+        "temp_directory": str(beside(monitor, "spill")),
+    }
+    try:
+        with duckdb.connect(config=config) as con:
+            con.execute("SET enable_progress_bar = false")
+            if path:
+                # Opened directly, a file lends its name to the catalog, and DuckDB reserves some.
+                mode = "READ_WRITE" if writable else "READ_ONLY"
+                con.execute(f"ATTACH {literal(path)} AS store (TYPE duckdb, {mode}); USE store")
+            yield con
+    except duckdb.Error as error:
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, duckdb.IOException) or "Could not write file" in cause:
+            raise OSError(f"the store of {monitor.name} failed: {cause}") from None
+        raise
+
+
+def replace_store(monitor: Monitor, source: Path | None) -> None:
+    """Puts a fresh copy of `source`, or an empty store, in place in one step.
+
+    DuckDB leaves deleted values in a file's bytes; a copy has only what is live.
+    """
+    folder = beside(monitor, "draft")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(mode=0o700)
+    try:
+        with connect(monitor, source, writable=source == monitor.store) as con:
+            copy_store(con, folder / "store", empty=source is None)
+            # The old log must be gone before the new file is there, or it would be replayed on it.
+            if source == monitor.store:
+                con.execute("CHECKPOINT")
+        beside(monitor, "wal").unlink(missing_ok=True)
+        (folder / "store").replace(monitor.store)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def copy_store(con: DuckDBPyConnection, path: Path, *, empty: bool = False) -> None:
+    """Writes every table of the open store to a new file."""
+    con.execute(f"ATTACH {literal(path)} AS fresh (TYPE duckdb)")
+    if not empty:
+        con.execute("COPY FROM DATABASE store TO fresh; DELETE FROM fresh.scrub")
+    con.execute("CHECKPOINT fresh; DETACH fresh")
+    path.chmod(0o600)
+
+
+def request_scrub(con: DuckDBPyConnection) -> None:
+    """Has the file rewritten when the store is next closed, even if that is after a kill."""
+    con.execute("INSERT INTO scrub VALUES (true)")
+
+
+@contextmanager
+def _private_files() -> Iterator[None]:
+    # DuckDB makes its log and spill files itself, with whatever the process allows.
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)
 
 
 @contextmanager
@@ -43,3 +134,17 @@ def transaction(con: DuckDBPyConnection) -> Iterator[None]:
             con.rollback()
         raise
     con.commit()
+
+
+def scalar(con: DuckDBPyConnection, query: str, *parameters: object) -> Any:
+    """The first value of the first row; for a change, the number of rows changed."""
+    rows = con.execute(query, parameters).fetchall()
+    return rows[0][0] if rows else None
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(value: object) -> str:
+    return "'" + str(value).replace("'", "''") + "'"

@@ -1,1 +1,5 @@
-"""Reading logs as teams really have them."""
+"""Reading logs as teams really have them. `read_frame` and ingest share every step."""
+
+from .frame import read_frame
+
+__all__ = ["read_frame"]

@@ -1,0 +1,213 @@
+"""Keeps the counts and score histograms equal to the stored rows, recounting only stale days."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date, timedelta
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from ..fairness.labels import as_groups
+from ..settings import Monitor
+from .basis import Basis
+from .feeds import Feed, feature_column, group_column, joined, label_fields
+from .store import quoted, scalar
+
+ANCHOR_ROWS = 10_000
+SCORE_BINS = 32
+_MOST_SPANS = 16
+
+Span = tuple[date, date]
+
+
+@dataclass
+class Stale:
+    """The days whose counts no longer match the rows."""
+
+    everything: bool = False
+    days: set[date] = field(default_factory=set)
+
+    def note(self, con: DuckDBPyConnection, feed: Feed, where: str) -> None:
+        """Adds the days that these rows of the feed bear on. Call it before removing them."""
+        if self.everything:
+            return
+        rows = f"{feed.table} WHERE {where}"
+        if feed.joins_on:
+            if not scalar(con, f"SELECT count(*) FROM {rows}"):
+                return
+            rows = f"decisions WHERE {feed.join_key} IN (SELECT key FROM {rows})"
+        days = _days(con, rows)
+        if days and "person" in feed.stored:
+            # A person's later decision may stop being their first, or become it.
+            days |= _days(
+                con,
+                f"""decisions d SEMI JOIN (
+                    SELECT person_key, min(time) AS since FROM {rows}
+                    GROUP BY person_key, year(time)
+                ) p ON d.person_key = p.person_key AND time >= since AND year(time) = year(since)
+                WHERE time >= '{min(days)}'""",
+            )
+        self.days |= days
+
+
+def _days(con: DuckDBPyConnection, rows: str) -> set[date]:
+    return {day for (day,) in con.execute(f"SELECT DISTINCT time::DATE FROM {rows}").fetchall()}
+
+
+def within(spans: Sequence[Span], column: str = "time") -> str:
+    """A condition on ranges, by which DuckDB skips the blocks of other days."""
+    ranges = (
+        f"{column} >= '{start}' AND {column} < '{min(end, date(9000, 1, 1)) + timedelta(1)}'"
+        for start, end in spans
+    )
+    return f"({' OR '.join(ranges)})"
+
+
+def selected_by_score(monitor: Monitor, basis: Basis) -> str:
+    """Who is selected, where the log has no decision."""
+    if monitor.decision:
+        return "NULL::BOOLEAN"
+    if not monitor.cutoff:
+        return f"score > {_number(basis.median or 0.0)}"
+    if monitor.cutoff.at_least is not None:
+        return f"score >= {_number(monitor.cutoff.at_least)}"
+    return f"score <= {_number(monitor.cutoff.at_most)}"
+
+
+def recount(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, stale: Stale) -> int:
+    """Brings the counts up to date, and returns the number of days recounted."""
+    if not stale.everything and not stale.days:
+        return 0
+    if stale.everything or not basis.anchor_end or min(stale.days) <= basis.anchor_end:
+        stale.everything |= _anchor(con, monitor, basis)
+    floor = basis.kept_from or date.min
+    spans = [(floor, date.max)] if stale.everything else _spans(stale.days)
+    labels = ", ".join(map(quoted, label_fields(monitor)))
+    for table in ("counts", "histogram"):
+        con.execute(f"DELETE FROM {table} WHERE {within(spans, 'day')}")
+    cells = _cells(con, monitor, basis, spans)
+    if monitor.score:
+        con.execute(f"INSERT INTO histogram BY NAME {cells} ORDER BY day")
+        cells = f"""SELECT day, selected, {labels}, sum(n) AS n, sum(first) AS first
+            FROM histogram WHERE {within(spans, "day")} GROUP BY ALL"""
+    con.execute(f"INSERT INTO counts BY NAME {cells} ORDER BY day")
+    basis.labels = {
+        name: dict(
+            con.execute(
+                f"SELECT {quoted(name)}, sum(n) FROM counts WHERE {quoted(name)} IS NOT NULL "
+                "GROUP BY 1 ORDER BY 1"
+            ).fetchall()
+        )
+        for name in label_fields(monitor)
+    }
+    return scalar(con, f"SELECT count(DISTINCT day) FROM counts WHERE {within(spans, 'day')}")
+
+
+def _spans(days: set[date]) -> list[Span]:
+    """A few ranges that cover the days, leaving out the widest gaps between them."""
+    ordered = sorted(days)
+    gaps = [(before, after) for before, after in pairwise(ordered) if (after - before).days > 1]
+    widest = sorted(gaps, key=lambda gap: gap[0] - gap[1])[: _MOST_SPANS - 1]
+    ends = [ordered[0], *(day for gap in sorted(widest) for day in gap), ordered[-1]]
+    return list(zip(ends[::2], ends[1::2], strict=True))
+
+
+def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> bool:
+    """Takes from the log's first decisions what must not depend on how rows were batched.
+
+    Returns whether the score bins or the median changed.
+    """
+    score = "score" if monitor.score else "0.0"
+    first = con.execute(
+        f"SELECT time, {score} AS score FROM decisions WHERE {score} IS NOT NULL "
+        f"ORDER BY time, key LIMIT {ANCHOR_ROWS}"
+    ).fetchnumpy()
+    scores = np.asarray(first["score"], dtype=float)
+    full = len(scores) == ANCHOR_ROWS
+    basis.anchor_end = np.asarray(first["time"], "datetime64[D]")[-1].item() if full else None
+
+    early, basis.is_text = within([(date.min, basis.anchor_end or date.max)]), {}
+    if names := list(map(feature_column, monitor.features)):
+        kinds = [f"[count({quoted(name)}), count({quoted(f'text of {name}')})]" for name in names]
+        held = scalar(con, f"SELECT [{', '.join(kinds)}] FROM decisions WHERE {early}")
+        basis.is_text = {name: is_text(*n) for name, n in zip(names, held, strict=True) if any(n)}
+
+    before = basis.edges, basis.median
+    # Once days have expired their bins are final, so the other days keep the same ones.
+    if monitor.score and len(scores) and not (basis.kept_from and basis.edges):
+        edges = np.unique(scores)
+        if len(edges) > SCORE_BINS:
+            edges = np.quantile(scores, np.arange(SCORE_BINS) / SCORE_BINS, method="lower")
+        basis.edges, basis.median = tuple(np.unique(edges).tolist()), float(np.median(scores))
+    return before != (basis.edges, basis.median)
+
+
+def is_text(numbers: int, words: int) -> bool:
+    """Whether a feature is text, and not numbers with a few stray words among them."""
+    return 9 * words > numbers
+
+
+def band(values: pa.ChunkedArray, edges: Sequence[float], monitor: Monitor) -> pd.Categorical:
+    # An edge among the values keeps a day of nothing but words from being refused.
+    spelt = pa.chunked_array([*values.chunks, pa.array([str(edges[0])])]).to_pandas()
+    return as_groups(spelt, bands=edges, missing=monitor.missing)[:-1]
+
+
+def _cells(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, spans: list[Span]) -> str:
+    """A query for the counts of these days, by score bin too where there is a score."""
+    rows = joined(con, monitor, f"SELECT * FROM decisions WHERE {within(spans)}")
+    columns = {name: f"r.{quoted(name)}" for name in label_fields(monitor)}
+    joins, first = [], "count(*)"
+    for at, (name, edges) in enumerate(monitor.bands.items()):
+        column = columns[group_column(name)]
+        values = con.sql(f"SELECT DISTINCT {column} FROM ({rows}) r").to_arrow_table()[0]
+        bands = band(values, edges, monitor)
+        # When counting every day, a column with no numbers at all is an error.
+        if bands.isna().all() and spans[0][1] == date.max:
+            as_groups(values.to_pandas().rename(name), bands=edges, missing=monitor.missing)
+        con.register(
+            f"bands_{at}", pa.table({"value": values, "band": pa.array(bands).cast(pa.string())})
+        )
+        joins.append(f"LEFT JOIN bands_{at} ON bands_{at}.value = {column}")
+        columns[group_column(name)] = f"bands_{at}.band"
+    if monitor.person:
+        joins.append(f"LEFT JOIN ({_repeats(monitor, spans)}) again ON again.key = r.key")
+        first = "count(*) - count(again.key)"
+    parts = [f"{column} AS {quoted(name)}" for name, column in columns.items()]
+    if monitor.score:
+        parts.append(f"CASE WHEN score IS NOT NULL THEN {_bin(basis.edges)} END AS score_bin")
+        parts.append("favg(score) AS score")
+    return f"""SELECT time::DATE AS day, {selected_by_score(monitor, basis)} AS selected,
+        {", ".join(parts)}, count(*) AS n, {first} AS first
+        FROM ({rows}) r {" ".join(joins)} GROUP BY ALL"""
+
+
+def _repeats(monitor: Monitor, spans: list[Span]) -> str:
+    """The decisions that are not a person's first of their calendar year and policy version."""
+    years = within([(spans[0][0].replace(month=1, day=1), spans[-1][1])])
+    return f"""SELECT DISTINCT key FROM (
+        SELECT key, time FROM decisions WHERE {years} AND person_key IN (
+            SELECT person_key FROM decisions
+            WHERE {years} AND person_key IN (SELECT person_key FROM decisions WHERE {within(spans)})
+            GROUP BY person_key HAVING count(*) > 1
+        ) QUALIFY row_number() OVER (
+            PARTITION BY person_key, year(time) {", trim(version)" if monitor.version else ""}
+            ORDER BY time, id
+        ) > 1
+    ) WHERE {within(spans)}"""
+
+
+def _bin(edges: Sequence[float]) -> str:
+    """The lower edge of the score's bin, by bisection. The end bins are open."""
+    if len(edges) < 2:
+        return _number(edges[0] if edges else 0.0)
+    half = len(edges) // 2
+    below, above = _bin(edges[:half]), _bin(edges[half:])
+    return f"CASE WHEN score < {_number(edges[half])} THEN {below} ELSE {above} END"
+
+
+def _number(value: float | None) -> str:
+    return f"'{value!r}'::DOUBLE"

@@ -1,0 +1,70 @@
+"""What ingest reports. These types are light to import, and quote no row."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A file, or a query's pull, of which nothing new was taken."""
+
+    feed: str
+    """`logs`, `outcome` or `attributes`."""
+    file: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """What one ingest did."""
+
+    added: int = 0
+    """New decisions."""
+    joined: int = 0
+    """New rows of the outcome and attribute feeds."""
+    corrected: int = 0
+    quarantined: int = 0
+    files: int = 0
+    """Files and pulls read, refused ones included."""
+    refused: tuple[Refusal, ...] = ()
+    """Those refused by this ingest; `FeedHealth` lists all that stand refused."""
+    left_out: int = 0
+    """Rows not taken because they were forgotten or lie before the retention period."""
+    expired: int = 0
+    """Stored decisions that retention removed."""
+    recounted_days: int = 0
+
+
+@dataclass(frozen=True)
+class FeedHealth:
+    """Where a monitor's feeds stand. `rows` and the days stop at the date asked for."""
+
+    rows: int = 0
+    first_day: date | None = None
+    last_day: date | None = None
+    later: int = 0
+    """Decisions dated after that date, which no figure uses yet."""
+    corrections: int = 0
+    unmatched: dict[str, int] = field(default_factory=dict)
+    """By feed, the rows that belong to no stored decision."""
+    quarantine: dict[str, int] = field(default_factory=dict)
+    """By cause, the bad rows of the files that were taken."""
+    refused: tuple[Refusal, ...] = ()
+    unfavorable: tuple[str, ...] = ()
+    """The decision values that count as unfavorable."""
+    median: float | None = None
+    """For a monitor with a score alone, the score above which a row counts as selected."""
+
+    @property
+    def quarantined(self) -> int:
+        return sum(self.quarantine.values())
+
+
+@dataclass(frozen=True)
+class Line:
+    """Where a bad or correcting row is. For a query, `line` is the row's cursor."""
+
+    feed: str
+    file: str
+    line: int
+    cause: str

@@ -1,0 +1,148 @@
+"""Takes whatever is new in a monitor's sources into its store, in one transaction."""
+
+from collections import Counter
+from dataclasses import replace
+from datetime import date
+
+from duckdb import DuckDBPyConnection
+
+from ..fairness.errors import FairkeepError
+from ..settings import Monitor, Query
+from .basis import Basis, adapt, load_basis, save_basis, source_columns
+from .corrections import remove, settle
+from .counting import Stale, recount
+from .erasure import expire
+from .feeds import Feed, feeds_of, label_fields
+from .health import Ingested, Refusal
+from .intake import Intake
+from .reading.files import list_files, shown
+from .reading.jobs import Plan
+from .reading.sheet import UnusableFileError, column_key
+from .sources import Folder, Progress, Spread, pull
+from .store import scalar, transaction
+
+_VOCABULARY_ROWS = 20
+"""Once this many unfavorable rows are stored, another value is new, and not one more of them."""
+
+
+def ingest(
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    *,
+    today: date,
+    spread: Spread = map,
+    progress: Progress | None = None,
+) -> Ingested:
+    """Reads what is new, joins it, and brings the counts up to date.
+
+    A fault in the settings raises FairkeepError and one of the disk or network OSError; either
+    way the store stays as it was. A bad file is refused, and the others go on.
+    """
+    tell = progress or (lambda message: None)
+    with transaction(con):
+        basis = load_basis(con)
+        stale = Stale(everything=adapt(con, monitor, basis))
+        sources = source_columns(monitor)
+        moved = {name for name, old in basis.sources.items() if sources.get(name) != old}
+        tally, refused = Counter[str](), []
+        for feed in feeds_of(monitor):
+            before = _size(con, feed)
+            intake = Intake(con, feed, basis)
+            replaced = _read(intake, _plan(feed, basis, moved), monitor, today, spread, tell)
+            _stop_if_unreadable(intake)
+            refused += [Refusal(feed.name, r.path, r.refusal) for r in intake.taken if r.refusal]
+            if replaced:
+                remove(con, feed, stale, replaced)
+            if intake.inserted:
+                tally["corrected"] += settle(con, feed, stale, intake.first, not before)
+                stale.note(con, feed, f"reading >= {intake.first}")
+                tally["joined" if feed.joins_on else "added"] += max(_size(con, feed) - before, 0)
+            tally["files"] += len(intake.taken)
+            tally["quarantined"] += intake.quarantined
+            tally["left_out"] += intake.offered - intake.inserted
+        if tally["added"] > 1_000_000:
+            tell(f"Counting {tally['added']:,} new decisions")
+        tally["recounted_days"] = recount(con, monitor, basis, stale)
+        if stale.everything or stale.days:
+            _check_labels(monitor, basis)
+            _match(con, monitor, anew=stale.everything)
+        tally["expired"] = expire(con, monitor, basis, today)
+        basis.sources = sources
+        save_basis(con, basis)
+    return Ingested(**tally, refused=tuple(refused))
+
+
+def _size(con: DuckDBPyConnection, feed: Feed) -> int:
+    return scalar(con, f"SELECT count(*) FROM {feed.table}")
+
+
+def _plan(feed: Feed, basis: Basis, moved: set[str]) -> Plan:
+    """The feed's plan, where the values stored so far are the only unfavorable ones."""
+    fields = []
+    for field in feed.plan.fields:
+        told = field.told
+        if told and not told.unfavorable and f"{feed.name}/{field.name}" not in moved:
+            seen = basis.labels.get(field.name, {})
+            known = tuple(value for value in seen if told.verdict(value) == 0)
+            if sum(seen[value] for value in known) >= _VOCABULARY_ROWS:
+                field = replace(field, told=replace(told, unfavorable=known), strict=True)
+        fields.append(field)
+    return replace(feed.plan, fields=tuple(fields))
+
+
+def _read(
+    intake: Intake, plan: Plan, monitor: Monitor, today: date, spread: Spread, tell: Progress
+) -> str | None:
+    """Reads the feed's source; returns the condition on the rows that were read afresh."""
+    feed = intake.feed
+    if isinstance(feed.source, Query):
+        reading = pull(intake, feed.source, plan, monitor.root, today)
+        intake.finish(())
+        # Under another id column, the old rows would stay beside the new ones.
+        new_ids = intake.basis.sources.get(f"{feed.name}/id") != column_key(plan.fields[0].column)
+        if not (reading.again and reading.rows and new_ids):
+            return None
+        lowest = f"SELECT min(line) FROM {feed.table} WHERE reading = {reading.number}"
+        return f"reading < {reading.number} AND line >= ({lowest})"
+    state = f"{monitor.store.parent}/"
+    files = list_files(feed.source, monitor.root)
+    if monitor.store.parent != monitor.root:
+        files = [file for file in files if not file.address.startswith(state)]
+    if not files and not intake.earlier and not feed.joins_on:
+        raise FairkeepError(
+            f"no file matches {', '.join(map(shown, feed.source))}; correct the logs of "
+            f"{monitor.name}, which are relative to {monitor.root}"
+        )
+    folder = Folder(intake, spread, tell)
+    folder.take(files, plan)
+    intake.finish(file.name for file in files)
+    return folder.outdated()
+
+
+def _stop_if_unreadable(intake: Intake) -> None:
+    """Where these settings have never read a row of the feed, they are the likely cause."""
+    shape, feed = intake.feed.shape, intake.feed
+    if any(r.rows and r.shape == shape for r in [*intake.earlier, *intake.readings]):
+        return
+    for path, error in intake.refusals.items():
+        # One bad file of outcomes or attributes is no reason to stop taking decisions.
+        if not (feed.joins_on and isinstance(error, UnusableFileError)):
+            raise FairkeepError(f"{path}: {error}")
+
+
+def _check_labels(monitor: Monitor, basis: Basis) -> None:
+    for name, field in label_fields(monitor).items():
+        field.limit(list(basis.labels[name]))
+        if field.told:
+            field.told.check(basis.labels[name])
+
+
+def _match(con: DuckDBPyConnection, monitor: Monitor, anew: bool) -> None:
+    """Marks the rows of the separate feeds whose decision has come."""
+    for feed in feeds_of(monitor)[1:]:
+        if anew:
+            con.execute(f"UPDATE {feed.table} SET matched = false WHERE matched")
+        con.execute(
+            f"""UPDATE {feed.table} SET matched = true
+            WHERE NOT matched AND key IN (SELECT {feed.join_key} FROM decisions)"""
+        )

@@ -1,0 +1,174 @@
+"""Appends what is read to a feed's table, and records each reading of a file or a query."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+
+import numpy as np
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from ..fairness.errors import FairkeepError
+from .basis import Basis
+from .erasure import admitted
+from .feeds import Feed
+from .reading.jobs import Closed, Event
+from .reading.rows import Batch
+from .store import scalar
+
+_CELLS_A_WRITE = 16_000_000
+_BATCHES_A_WRITE = 1_000
+_ROW_GROUP = 122_880
+_LINES_OF_A_REFUSED_FILE = 1_000
+
+
+@dataclass
+class Reading:
+    """One look at a file, or one pull of a query. Each stored row names the one it came from."""
+
+    number: int
+    edition: int
+    """The reading that first saw this content; a file that only grows keeps its edition."""
+    feed: str
+    path: str
+    shape: str
+    stamp: str = ""
+    size: int = 0
+    digest: str = ""
+    written: float = 0.0
+    rows: int = 0
+    settled: int = 0
+    """The lines that need no second reading; for a query, the highest cursor."""
+    style: str | None = None
+    """The order of day and month; for a query, the kind of cursor."""
+    cut: bool = False
+    again: bool = False
+    """Whether the same content was read before, under other settings."""
+    refusal: str | None = None
+
+
+@dataclass
+class Intake:
+    """Gathers small batches, so that a write costs little beside the rows in it."""
+
+    con: DuckDBPyConnection
+    feed: Feed
+    basis: Basis
+    earlier: list[Reading] = field(init=False)
+    first: int = field(init=False)
+    """The number of this run's first reading."""
+    readings: list[Reading] = field(default_factory=list)
+    refusals: dict[str, FairkeepError] = field(default_factory=dict)
+    offered: int = 0
+    inserted: int = 0
+    quarantined: int = 0
+    _rows: list[tuple[int, pa.Table]] = field(default_factory=list)
+    _cells: int = 0
+    _bad: list[pa.Table] = field(default_factory=list)
+    _outdated: list[tuple[str, int]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        query = "SELECT * FROM readings WHERE feed = ? ORDER BY number"
+        self.earlier = [
+            Reading(*row) for row in self.con.execute(query, [self.feed.name]).fetchall()
+        ]
+        self.first = scalar(self.con, "SELECT coalesce(max(number), 0) + 1 FROM readings")
+        self._shape = self.feed.shape
+
+    @property
+    def taken(self) -> list[Reading]:
+        """This run's last reading of each path."""
+        return list({reading.path: reading for reading in self.readings}.values())
+
+    def begin(self, path: str) -> Reading:
+        number = self.first + len(self.readings)
+        self.readings.append(Reading(number, number, self.feed.name, path, self._shape))
+        self.refusals.pop(path, None)
+        return self.readings[-1]
+
+    def take(self, reading: Reading, events: Iterable[Event], from_line: int = 0) -> Closed:
+        """Keeps a reading's rows, or none if it ends refused. Its lines start at `from_line`."""
+        bad, closed = [], Closed()
+        for event in events:
+            if isinstance(event, Closed):
+                closed = event
+            elif isinstance(event, Batch):
+                bad += [
+                    pa.table({"line": lines, "cause": pa.repeat(cause, len(lines))})
+                    for cause, lines in event.bad.items()
+                ]
+                reading.rows += len(event.rows)
+                self._rows.append((reading.number, event.rows))
+                self._cells += len(event.rows) * event.rows.num_columns
+                if self._cells >= _CELLS_A_WRITE or len(self._rows) >= _BATCHES_A_WRITE:
+                    self.flush()
+        if closed.refusal:
+            self._withdraw(reading)
+            reading.refusal, self.refusals[reading.path] = str(closed.refusal), closed.refusal
+        else:
+            self.offered += reading.rows
+            self.quarantined += 0 if reading.again else sum(map(len, bad))
+            self._outdated.append((reading.path, from_line))
+        if bad:
+            lines = pa.concat_tables(bad)[: _LINES_OF_A_REFUSED_FILE if closed.refusal else None]
+            self._bad.append(lines.append_column("reading", pa.repeat(reading.number, len(lines))))
+        return closed
+
+    def _withdraw(self, reading: Reading) -> None:
+        waiting = sum(len(rows) for number, rows in self._rows if number == reading.number)
+        self._rows = [batch for batch in self._rows if batch[0] != reading.number]
+        if waiting < reading.rows:
+            query = f"DELETE FROM {self.feed.table} WHERE reading = ?"
+            self.inserted -= scalar(self.con, query, reading.number)
+        reading.rows = 0
+
+    def flush(self) -> None:
+        if not self._rows:
+            return
+        numbers, tables = zip(*self._rows, strict=True)
+        rows = pa.concat_tables(tables)
+        if len(rows) < 10_000 * len(tables):
+            rows = rows.combine_chunks()
+        readings = np.repeat(np.array(numbers, dtype=np.int32), list(map(len, tables)))
+        rows = rows.append_column("reading", pa.array(readings))
+        self._rows, self._cells = [], 0
+        extra = ", false AS matched" if self.feed.joins_on else ""
+        if "person" in self.feed.stored:
+            extra = ", CASE WHEN person IS NOT NULL THEN hash(person) END AS person_key"
+        self.con.register(
+            "incoming", pa.Table.from_batches(rows.to_batches(_ROW_GROUP), rows.schema)
+        )
+        self.inserted += scalar(
+            self.con,
+            f"""INSERT INTO {self.feed.table} BY NAME SELECT *, hash(id) AS key {extra}
+            FROM incoming WHERE {admitted(self.con, self.feed, self.basis, "incoming")}""",
+        )
+        self.con.unregister("incoming")
+
+    def finish(self, listed: Iterable[str]) -> None:
+        """Records the readings. A refusal lasts until its file is read again or is gone."""
+        self.flush()
+        standing = set(listed) - {reading.path for reading in self.readings}
+        if lapsed := [r.number for r in self.earlier if r.refusal and r.path not in standing]:
+            for table, column in (("readings", "number"), ("quarantine", "reading")):
+                self.con.execute(f"DELETE FROM {table} WHERE list_contains(?, {column})", [lapsed])
+        if self._outdated and self.earlier:
+            paths, lines = zip(*self._outdated, strict=True)
+            self._with(
+                pa.table({"path": paths, "line": lines}),
+                """DELETE FROM quarantine q USING readings r, given g
+                WHERE q.reading = r.number AND r.path = g.path AND r.feed = ?
+                    AND (q.line >= g.line OR q.line = 0)""",
+                self.feed.name,
+            )
+        if self._bad:
+            self._with(pa.concat_tables(self._bad), "INSERT INTO quarantine BY NAME FROM given")
+        if last := self.taken:
+            columns = {
+                f.name: [getattr(reading, f.name) for reading in last] for f in fields(Reading)
+            }
+            self._with(pa.table(columns), "INSERT INTO readings BY NAME FROM given")
+
+    def _with(self, given: pa.Table, query: str, *parameters: object) -> None:
+        self.con.register("given", given)
+        self.con.execute(query, parameters)
+        self.con.unregister("given")

@@ -1,0 +1,207 @@
+"""What the statistics read from the store. Dates are inclusive, and nothing after `end` shows."""
+
+from datetime import date
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+from numpy.typing import NDArray
+
+from ..fairness.data import UNKNOWN, Counts, Decisions
+from ..fairness.labels import as_groups, label_key
+from ..settings import Monitor
+from .basis import Basis, load_basis, require_current
+from .counting import band, is_text, selected_by_score, within
+from .feeds import feature_column, feeds_of, group_column, joined, label_fields
+from .health import FeedHealth, Line, Refusal
+from .reading.arrow import pc
+from .store import literal, scalar
+
+
+def load_counts(
+    con: DuckDBPyConnection, monitor: Monitor, *, start: date | None = None, end: date
+) -> Counts:
+    """Decisions counted by day, group cell, version, segment, decision and outcome."""
+    return _load_cells(con, monitor, "counts", start, end)
+
+
+def load_histogram(
+    con: DuckDBPyConnection, monitor: Monitor, *, start: date | None = None, end: date
+) -> Counts:
+    """The counts, by score bin too. For a monitor with no score, the counts alone."""
+    return _load_cells(con, monitor, "histogram" if monitor.score else "counts", start, end)
+
+
+def _load_cells(
+    con: DuckDBPyConnection, monitor: Monitor, table: str, start: date | None, end: date
+) -> Counts:
+    basis = _basis(con, monitor)
+    days = within([(start or date.min, end)], "day")
+    query = f"FROM {table} WHERE {days} AND {_decided(monitor, basis, 'selected')}"
+    rows = con.sql(query).to_arrow_table()
+    binned = table == "histogram"
+    return Counts(
+        **_shared_columns(rows, monitor, basis, banded=True),
+        n=_array(rows["n"]),
+        first=_array(rows["first"]),
+        score=_array(rows["score"]) if binned else None,
+        score_bin=_array(rows["score_bin"]) if binned else None,
+    )
+
+
+def load_decisions(
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    *,
+    start: date | None = None,
+    end: date,
+    limit: int,
+    sample: Literal["latest", "random"] = "latest",
+    with_outcome_only: bool = False,
+) -> Decisions:
+    """At most `limit` decisions: the latest, or a draw that depends on their ids alone."""
+    basis = _basis(con, monitor)
+    since = max(start or date.min, basis.kept_from or date.min)
+    known = _known(monitor, basis, "outcome") if with_outcome_only else "true"
+    days = con.execute(
+        f"""SELECT day, sum(n) FROM counts WHERE {within([(since, end)], "day")} AND {known}
+        AND {_decided(monitor, basis, "selected")} GROUP BY day ORDER BY day DESC"""
+    ).fetchall()
+    reached = np.cumsum([0, *(n for _, n in days)])
+    drawn, order = "true", "key" if sample == "random" else "time DESC, key"
+    if reached[-1] > limit and sample == "latest":
+        since: date = days[max(int(np.searchsorted(reached, limit)) - 1, 0)][0]
+    elif (share := (limit + 8 * limit**0.5 + 50) / max(reached[-1], 1)) < 1:
+        # Keys are uniform, so this bound passes a little more than is needed, and spares a sort.
+        drawn = f"key < {int(share * 2**64)}::UBIGINT"
+    window = joined(con, monitor, f"FROM decisions WHERE {within([(since, end)])} AND {drawn}")
+    selected = selected_by_score(monitor, basis)
+    rows = con.sql(
+        f"""SELECT *, time::DATE AS day, {selected} AS selected FROM (
+            FROM ({window}) WHERE {known} AND {_decided(monitor, basis, selected)}
+            {f"ORDER BY {order} LIMIT {int(limit)}" if reached[-1] > limit else ""}
+        ) ORDER BY time, id"""
+    ).to_arrow_table()
+    features = {name: _feature(rows, feature_column(name), basis) for name in monitor.features}
+    return Decisions(
+        **_shared_columns(rows, monitor, basis, banded=False),
+        id=_array(rows["id"]),
+        person=_array(rows["person"]) if monitor.person else None,
+        score=_array(rows["score"]) if monitor.score else None,
+        features=pd.DataFrame(features, index=pd.RangeIndex(len(rows))),
+    )
+
+
+def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> FeedHealth:
+    basis = load_basis(con)
+    [(rows, first_day, last_day)] = con.execute(
+        "SELECT sum(n), min(day), max(day) FROM counts WHERE day <= ?", [end]
+    ).fetchall()
+    quarantine = con.execute(
+        """SELECT if(feed = 'logs', '', feed || ': ') || cause, count(*)
+        FROM quarantine JOIN readings ON number = reading WHERE refusal IS NULL
+        GROUP BY 1 ORDER BY 2 DESC, 1"""
+    ).fetchall()
+    refused = con.execute(
+        "SELECT feed, path, refusal FROM readings WHERE refusal IS NOT NULL ORDER BY ALL"
+    ).fetchall()
+    decision = label_fields(monitor).get("decision")
+    told, values = decision and decision.told, basis.labels.get("decision", {})
+    unfavorable = {label_key(v): v.strip() for v in values if told and told.verdict(v) == 0}
+    return FeedHealth(
+        rows=rows or 0,
+        first_day=first_day,
+        last_day=last_day,
+        later=scalar(con, "SELECT sum(n) FROM counts WHERE day > ?", end) or 0,
+        corrections=scalar(con, "SELECT count(*) FROM corrections"),
+        unmatched={
+            feed.name: scalar(con, f"SELECT count(*) FROM {feed.table} WHERE NOT matched")
+            for feed in feeds_of(monitor)[1:]
+        },
+        quarantine=dict(quarantine),
+        refused=tuple(Refusal(*refusal) for refusal in refused),
+        unfavorable=tuple(unfavorable.values()),
+        median=None if monitor.decision or monitor.cutoff else basis.median,
+    )
+
+
+def list_quarantine(con: DuckDBPyConnection, *, limit: int | None = None) -> list[Line]:
+    """Where the bad rows are and why, the first of each refused file included."""
+    return _lines(con, "quarantine", "cause", limit)
+
+
+def list_corrections(con: DuckDBPyConnection, *, limit: int | None = None) -> list[Line]:
+    """Where the rows are that replaced a different row of the same id."""
+    return _lines(con, "corrections", "'corrects an earlier row'", limit)
+
+
+def _lines(con: DuckDBPyConnection, table: str, cause: str, limit: int | None) -> list[Line]:
+    query = f"SELECT feed, path, line, {cause} FROM {table} JOIN readings ON number = reading"
+    return [Line(*row) for row in con.execute(f"{query} ORDER BY ALL LIMIT ?", [limit]).fetchall()]
+
+
+def _basis(con: DuckDBPyConnection, monitor: Monitor) -> Basis:
+    basis = load_basis(con)
+    require_current(monitor, basis)
+    return basis
+
+
+def _known(monitor: Monitor, basis: Basis, name: str) -> str:
+    """The condition that the column `name` is favorable or unfavorable."""
+    field = label_fields(monitor).get(name)
+    told = field and field.told
+    values = [v for v in basis.labels.get(name, ()) if told and told.verdict(v) != UNKNOWN]
+    return f"{name} IN ({', '.join(map(literal, values))})" if values else "false"
+
+
+def _decided(monitor: Monitor, basis: Basis, selected: str) -> str:
+    return _known(monitor, basis, "decision") if monitor.decision else f"({selected}) IS NOT NULL"
+
+
+def _array(column: pa.ChunkedArray) -> NDArray[Any]:
+    return np.require(column.to_numpy(), requirements="W")
+
+
+def _shared_columns(rows: pa.Table, monitor: Monitor, basis: Basis, banded: bool) -> dict[str, Any]:
+    """The columns of every `Table`. Spellings are those of the whole store, so loads agree."""
+    bands = {group_column(name): edges for name, edges in monitor.bands.items()}
+    columns: dict[str, Any] = {}
+    for name, field in label_fields(monitor).items():
+        if name in bands:
+            columns[name] = _bands(rows[name], bands[name], monitor, banded)
+            continue
+        seen = basis.labels.get(name, {})
+        places = _array(pc.index_in(rows[name], pa.array(seen, pa.string())).fill_null(len(seen)))
+        values = [*seen, None]
+        if field.told:
+            columns[name] = np.array(list(map(field.told.verdict, values)), dtype=np.int8)[places]
+        else:
+            spelt, weights = pd.Series(values, dtype=object), [*seen.values(), 0]
+            columns[name] = as_groups(spelt, weights=weights, missing=monitor.missing)[places]
+    groups = {name: columns.pop(group_column(name)) for name in monitor.groups}
+    selected = columns.pop("decision") == 1 if monitor.decision else _array(rows["selected"])
+    return {
+        "day": _array(rows["day"]),
+        "groups": pd.DataFrame(groups),
+        "selected": selected,
+        **columns,
+    }
+
+
+def _bands(
+    values: pa.ChunkedArray, edges: tuple[float, ...], monitor: Monitor, banded: bool
+) -> pd.Categorical:
+    if not banded:
+        return band(values, edges, monitor)
+    names = band(values[:0], edges, monitor).categories
+    return pd.Categorical.from_codes(names.get_indexer(values.to_pandas()), names)
+
+
+def _feature(rows: pa.Table, name: str, basis: Basis) -> Any:
+    numbers, words = rows[name], rows[f"text of {name}"]
+    held = (len(column) - column.null_count for column in (numbers, words))
+    if basis.is_text.get(name, is_text(*held)):
+        return pc.coalesce(words, numbers.cast(pa.string())).to_pandas()
+    return _array(numbers)

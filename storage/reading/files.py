@@ -1,0 +1,159 @@
+"""Finds and opens a source's files, on a disk or in object storage."""
+
+import glob
+import hashlib
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+from ...fairness.errors import FairkeepError
+from .formats import SUFFIXES
+
+_UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".crc", "~")
+
+
+@dataclass(frozen=True)
+class File:
+    """A file as its folder lists it."""
+
+    address: str
+    name: str
+    """The address as messages show it: relative to the settings, and without credentials."""
+    size: int
+    written: float
+    """When it last changed, in seconds since 1970."""
+    stamp: str
+    """Changes whenever the content does."""
+
+
+def list_files(patterns: Sequence[str], root: Path) -> list[File]:
+    """The files that these names, folders, globs or addresses cover, oldest first."""
+    found: dict[str, File] = {}
+    for pattern in patterns:
+        for file in _remote_files(pattern) if "://" in pattern else _local_files(pattern, root):
+            found.setdefault(file.name, file)
+    return sorted(found.values(), key=lambda file: (file.written, file.name))
+
+
+def shown(address: str) -> str:
+    """An address without the user, password or query that it may carry."""
+    scheme, found, rest = address.partition("://")
+    if not found:
+        return address
+    host, slash, path = rest.partition("/")
+    path = path.partition("?")[0] if scheme.startswith("http") else path
+    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
+
+
+@contextmanager
+def open_file(address: str) -> Iterator[IO[bytes]]:
+    """The file's bytes. A remote one is fetched once, into a file that has no name."""
+    if "://" not in address:
+        with Path(address).open("rb") as stream:
+            yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        with _remote(address) as (system, path), system.open(path, "rb") as stream:
+            shutil.copyfileobj(stream, copy, 8 << 20)
+        yield copy
+
+
+def digests(stream: IO[bytes], size: int, earlier_size: int) -> tuple[str, str]:
+    """The digests of the first `size` bytes, and of the first `earlier_size` of those."""
+    digest, found, done = hashlib.sha256(), [], 0
+    stream.seek(0)
+    for end in (min(earlier_size, size), size):
+        while data := stream.read(min(end - done, 1 << 20)):
+            digest.update(data)
+            done += len(data)
+        found.append(digest.hexdigest())
+    return found[1], found[0]
+
+
+def _is_log(path: str, folder: str | None) -> bool:
+    """Leaves out what writers keep beside their output and, in a folder, other kinds of file."""
+    parts = path[len(folder) :].split("/") if folder else [path.rpartition("/")[2]]
+    if path.endswith(_UNFINISHED) or any(part.startswith((".", "_", "~$")) for part in parts):
+        return False
+    return folder is None or path.lower().removesuffix(".gz").endswith(SUFFIXES)
+
+
+def _local_files(pattern: str, root: Path) -> Iterator[File]:
+    named = root / Path(pattern).expanduser()
+    if named.is_dir():
+        paths = [p for p in named.rglob("*") if _is_log(p.as_posix(), named.as_posix())]
+    elif named.exists():
+        paths = [named]
+    else:
+        matches = glob.glob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207
+        paths = [root / match for match in matches if _is_log(match, None)]
+    inside = root.as_posix() + "/"
+    for path in paths:
+        try:
+            status = path.stat()
+        except FileNotFoundError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            # The change time catches a rewrite that kept the size and the modification time.
+            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+            name = path.as_posix().removeprefix(inside).encode(errors="replace").decode()
+            yield File(str(path), name, status.st_size, status.st_mtime, stamp)
+
+
+def _remote_files(pattern: str) -> list[File]:
+    with _remote(pattern) as (system, path):
+        system.invalidate_cache()
+        if glob.has_magic(path):
+            found = {p: i for p, i in system.glob(path, detail=True).items() if _is_log(p, None)}
+        else:
+            listed = system.find(path, detail=True).items()
+            found = {p: i for p, i in listed if p == path or _is_log(p, path)}
+        # What the library strips from an address, such as a host, it needs again to open the file.
+        fixed = path[: next((at for at, c in enumerate(path) if c in "*?["), len(path))]
+        prefix = pattern[: pattern.find(fixed, pattern.index("://") + 2)]
+        return [
+            _remote_file(prefix + name, info)
+            for name, info in found.items()
+            if info["type"] == "file"
+        ]
+
+
+def _remote_file(address: str, info: dict[str, Any]) -> File:
+    keys = ("LastModified", "last_modified", "mtime", "created")
+    written = next((info[key] for key in keys if isinstance(info.get(key), datetime | float)), 0.0)
+    seconds = written.timestamp() if isinstance(written, datetime) else written
+    stamp = f"{info['size']} {seconds} {info.get('ETag') or info.get('etag')}"
+    return File(address, shown(address), info["size"], seconds, stamp)
+
+
+@contextmanager
+def _remote(address: str) -> Iterator[tuple[Any, str]]:
+    """The file system and the path in it. Errors may quote secrets, so only their kind shows."""
+    import fsspec
+
+    scheme = address.partition("://")[0]
+    try:
+        system, path = fsspec.url_to_fs(address, skip_instance_cache=True)
+    except ImportError:
+        package = {"s3": "'fairkeep[s3]'", "gs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}.get(
+            scheme, f"'fsspec[{scheme}]'"
+        )
+        raise FairkeepError(f"{scheme}:// needs a driver; run: pip install {package}") from None
+    except ValueError:
+        raise FairkeepError(f"{scheme}:// is no known kind of storage; correct it") from None
+    try:
+        yield system, path
+    except Exception as error:
+        kind = type(error).__name__
+        if isinstance(error, PermissionError) or "Credentials" in kind:
+            raise FairkeepError(
+                f"access to {shown(address)} was denied; check the credentials in the environment"
+            ) from None
+        failure = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError
+        raise failure(f"{shown(address)} could not be read ({kind})") from None

@@ -1,0 +1,188 @@
+"""Decides what is new in a source, whether files or a query, and takes it."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from datetime import date, timedelta
+from pathlib import Path
+from typing import Any
+
+from ..fairness.errors import FairkeepError
+from ..settings import Query
+from .feeds import fingerprint
+from .intake import Intake, Reading
+from .reading.files import File
+from .reading.jobs import (
+    Closed,
+    Earlier,
+    Event,
+    Job,
+    Opened,
+    Plan,
+    read_file,
+    read_rows,
+    read_whole_file,
+)
+from .reading.sheet import MissingColumnError
+from .reading.times import AMBIGUOUS
+from .store import scalar
+
+Spread = Callable[[Callable[[Any], Any], Any], Iterable[Any]]
+Progress = Callable[[str], object]
+_BYTES_A_WAVE = 256 << 20
+_DAY = 86_400
+
+
+class Folder:
+    """The files of one feed, and what has been read of them."""
+
+    def __init__(self, intake: Intake, spread: Spread, progress: Progress) -> None:
+        self.intake, self.spread, self.progress = intake, spread, progress
+        self.shape = intake.feed.shape
+        self.taken: dict[str, Reading] = {}
+        """The last reading of each path that was not refused."""
+        self.contents: dict[str, list[Reading]] = {}
+        self.replaced: dict[int, int] = {}
+        """The editions whose rows were read afresh, each after the given line."""
+        self.order: str | None = None
+        self.told = time.monotonic()
+        for reading in intake.earlier:
+            self._remember(reading)
+
+    def take(self, files: list[File], plan: Plan) -> None:
+        seen = {r.path: (r.stamp, r.shape) for r in self.intake.earlier}
+        fresh = [file for file in files if seen.get(file.name) != (file.stamp, self.shape)]
+        self._read(fresh, plan)
+        if self.order and fresh:
+            # Another file has since shown whether the day or the month comes first.
+            refusals = {r.path: r.refusal for r in [*self.intake.earlier, *self.intake.readings]}
+            doubtful = {p for p, cause in refusals.items() if AMBIGUOUS in (cause or "")}
+            self._read([file for file in files if file.name in doubtful], plan)
+
+    def outdated(self) -> str | None:
+        """The condition on the stored rows that were read afresh."""
+        numbers: dict[int, list[str]] = {}
+        for reading in self.intake.earlier:
+            if reading.edition in self.replaced:
+                numbers.setdefault(self.replaced[reading.edition], []).append(str(reading.number))
+        parts = (f"line > {line} AND reading IN ({', '.join(of)})" for line, of in numbers.items())
+        return " OR ".join(parts) or None
+
+    def _read(self, files: list[File], plan: Plan) -> None:
+        plan = replace(plan, order=self.order)
+        jobs = [Job(file, plan, self._earlier(file)) for file in files]
+        for done, (job, events) in enumerate(zip(jobs, self._results(jobs), strict=True)):
+            self._take(job.file, self._reported(events, f"file {done + 1:,} of {len(jobs):,}"))
+
+    def _earlier(self, file: File) -> Earlier:
+        last = self.taken.get(file.name)
+        if last and last.shape == self.shape:
+            return Earlier(last.size, last.digest, last.settled)
+        return Earlier()
+
+    def _results(self, jobs: list[Job]) -> Iterator[Iterable[Event]]:
+        """Each job's events: streamed here, or else read on workers, a bounded wave at a time."""
+        wave, size = [], 0
+        for job in jobs:
+            if self.spread is map or job.file.size > _BYTES_A_WAVE or len(jobs) == 1:
+                yield from self.spread(read_whole_file, wave) if wave else ()
+                yield read_file(job)
+                wave, size = [], 0
+                continue
+            wave.append(job)
+            size += job.file.size
+            if size >= _BYTES_A_WAVE or job is jobs[-1]:
+                yield from self.spread(read_whole_file, wave)
+                wave, size = [], 0
+
+    def _reported(self, events: Iterable[Event], place: str) -> Iterator[Event]:
+        for event in events:
+            yield event
+            if time.monotonic() - self.told > 2:
+                self.told, intake = time.monotonic(), self.intake
+                self.progress(
+                    f"Reading {intake.feed.name}: {place}, {intake.inserted:,} rows stored"
+                )
+
+    def _take(self, file: File, events: Iterator[Event]) -> None:
+        if not isinstance(opened := next(events, None), Opened):
+            return
+        last, reading = self.taken.get(file.name), self.intake.begin(file.name)
+        reading.stamp, reading.size, reading.digest = file.stamp, file.size, opened.digest
+        unchanged = last if last and last.digest == opened.digest else None
+        # A file that goes back to its own earlier content is a correction; a copy is a replay.
+        copies = [r for r in self.contents.get(opened.digest, ()) if r.path != file.name]
+        same = [unchanged, *copies] if unchanged else copies
+        reading.written = min((r.written for r in same), default=file.written)
+        if known := next((r for r in same if r.shape == self.shape), None):
+            reading.settled, reading.style, reading.cut = known.settled, known.style, known.cut
+            reading.edition = unchanged.edition if unchanged else reading.edition
+            if unchanged or not last:
+                return self._remember(reading)
+            # Stored rows of this path may differ from what it now holds.
+            reading.written = file.written
+        reading.again = bool(same) and not known
+        if opened.skip and last:
+            reading.edition = last.edition
+        closed = self.intake.take(reading, self._in_order(events), opened.skip + 1)
+        reading.settled, reading.style, reading.cut = closed.settled, closed.order, closed.cut
+        if unchanged and isinstance(closed.refusal, MissingColumnError):
+            # The file is older than a column that the settings have since named. Its rows stay.
+            reading.refusal, reading.edition = None, unchanged.edition
+        elif unchanged and not closed.refusal:
+            self.replaced[unchanged.edition] = 0
+        elif opened.skip and last and last.cut and not closed.refusal:
+            self.replaced[last.edition] = opened.skip
+        return self._remember(reading)
+
+    def _in_order(self, events: Iterable[Event]) -> Iterator[Event]:
+        for event in events:
+            if isinstance(event, Closed) and self.order and event.order not in (None, self.order):
+                cause = "it orders day and month unlike the other files; write all dates one way"
+                event = Closed(refusal=FairkeepError(cause))
+            yield event
+
+    def _remember(self, reading: Reading) -> None:
+        if not reading.refusal:
+            self.taken[reading.path] = reading
+            self.contents.setdefault(reading.digest, []).append(reading)
+            if reading.shape == self.shape:
+                self.order = self.order or reading.style
+
+
+def pull(intake: Intake, source: Query, plan: Plan, root: Path, today: date) -> Reading:
+    """Takes the query's rows from a little before where the last pull ended."""
+    from .reading.database import Pull
+
+    feed = intake.feed
+    timed = not feed.joins_on
+    cursor = source.cursor or next((f.column for f in plan.fields if f.name == "time"), None)
+    reading = intake.begin(f"the query on ${source.url_env}")
+    reading.digest, reading.written = fingerprint(source.query, cursor), time.time()
+    reading.stamp = today.isoformat()
+    past = [r for r in intake.earlier if not r.refusal and r.path == reading.path]
+    reading.again = bool(past) and past[-1].shape != reading.shape
+    past = [r for r in past if (r.shape, r.digest) == (reading.shape, reading.digest)]
+    asked = Pull(source, root, cursor, past[-1].style if past else None)
+    asked.since = _resume(past, source.lookback_days, today) if asked.kind else None
+
+    events = read_rows(asked.sheets(plan.columns), plan)
+    intake.take(reading, events, asked.since or -(2**62))
+    intake.flush()
+    # A row dated far ahead must not carry the mark past rows that have yet to be written.
+    due = f"AND time < '{today + timedelta(1)}'" if timed else ""
+    query = f"SELECT max(line) FROM {feed.table} WHERE reading = {reading.number} {due}"
+    reading.settled = scalar(intake.con, query) or (past[-1].settled if past else 0)
+    reading.style = asked.kind
+    return reading
+
+
+def _resume(past: list[Reading], lookback_days: int, today: date) -> int | None:
+    last = past[-1]
+    if last.style == "number":
+        # A serial number tells no time, so go back to where the pulls stood that long before.
+        limit = (date.fromisoformat(last.stamp) - timedelta(lookback_days)).isoformat()
+        return next((r.settled for r in reversed(past) if r.stamp <= limit), None)
+    pulled = min(today, date.fromisoformat(last.stamp)) - date(1970, 1, 1)
+    # One day more covers any difference between the database's time zone and UTC.
+    return (min(last.settled // _DAY, pulled.days) - lookback_days - 1) * _DAY
