@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import TYPE_CHECKING
 
 from .mitigations.catalog import check_permitted
-from .results import Estimate
+from .results import Estimate, Group
 from .tolerance import FOUR_FIFTHS, Definition, Tolerance
 
 if TYPE_CHECKING:
@@ -152,9 +152,8 @@ class Figures:
 class GroupResult:
     """What the policy does to one group or intersection, on the `test` part."""
 
-    by: dict[str, str]
-    """Empty for everyone together."""
-    segment: str | None = None
+    group: Group
+    """With no attribute for everyone together."""
     n: int
     before: Figures
     after: Figures
@@ -254,4 +253,4 @@ class Repair:
 
     @property
     def rows_needed(self) -> int | None:
-        return self.attempt.rows_needed
+        return self.attempt.rows_needed if self.verdict is Verdict.WAITING else None

@@ -33,10 +33,14 @@ def numbers(values: pd.Series, missing: Missing = None) -> Floats:
         unread = values[np.isnan(parsed)].dropna().unique()
         if any(label_key(value) not in absent for value in unread):
             raise FairkeepError(f"the column {values.name!r} holds text; give it plain numbers")
-    return np.where(np.isfinite(parsed), parsed, np.nan)
+    usable = np.isfinite(parsed)
+    if missing:
+        codes = pd.to_numeric(np.array(missing, dtype=object), errors="coerce")
+        usable &= ~np.isin(parsed, codes)
+    return np.where(usable, parsed, np.nan)
 
 
-def places(groups: pd.Categorical, levels: tuple[str, ...]) -> Ints:
+def places(groups: "pd.Categorical[Any]", levels: tuple[str, ...]) -> Ints:
     """Each row's place in `levels`, however it is spelt; -1 where it is missing or unseen."""
     place = {label_key(level): number for number, level in enumerate(levels)}
     lookup = [place.get(label_key(name), -1) for name in groups.categories]

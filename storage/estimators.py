@@ -55,9 +55,10 @@ def dump_estimator(estimator: object) -> bytes:
     return out.getvalue()
 
 
-def load_estimator(content: bytes, trusted: Collection[str] = ()) -> Any:
+def load_estimator(content: bytes, trusted: Collection[str] | None = ()) -> Any:
+    """`trusted` is None where the caller has vouched for these very bytes."""
     found = skops.io.get_untrusted_types(data=content)
-    if strangers := sorted(set(found) - _TRUSTED - set(trusted)):
+    if trusted is not None and (strangers := sorted(set(found) - _TRUSTED - set(trusted))):
         raise FairkeepError(
             f"the policy's model holds types that are not scikit-learn's; if you trust them, "
             f"call load_policy(path, trusted={strangers})"

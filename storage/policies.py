@@ -1,24 +1,21 @@
 """Policy folders: immutable, named by their hash, and readable without Prefect or Evidently."""
 
-import csv
 import hashlib
-import io
 import json
-import os
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..fairness.errors import FairkeepError
+from .published import from_plain, to_plain, write_file
+from .spreadsheets import to_csv
 
 if TYPE_CHECKING:
-    from pydantic import TypeAdapter
-
     from ..fairness.policy import Policy
+    from ..fairness.proposal import Weight
 
 FORMAT = 1
 POINTER = "current.json"
@@ -34,13 +31,13 @@ def save_policy(policy: "Policy", parent: Path) -> tuple[Path, str]:
     files = _files(policy)
     files[_SUMS] = "".join(f"{_hash(files[name])}  {name}\n" for name in sorted(files)).encode()
     sha256 = _hash(files[_SUMS])
-    folder = parent / sha256[:_NAME_LENGTH]
+    folder = policy_folder(parent, sha256)
     parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=parent, prefix=".writing-") as scratch:
         draft = Path(scratch) / folder.name
         draft.mkdir(mode=0o700)
         for name, content in files.items():
-            _write(draft / name, content)
+            write_file(draft / name, content)
         try:
             draft.rename(folder)
         except OSError:
@@ -50,22 +47,38 @@ def save_policy(policy: "Policy", parent: Path) -> tuple[Path, str]:
     return folder, sha256
 
 
+def policy_folder(parent: Path, sha256: str) -> Path:
+    return parent / sha256[:_NAME_LENGTH]
+
+
 def verify_policy(folder: Path, sha256: str | None = None) -> str:
-    """The folder's hash. Raises if any file was altered, or if the hash is not the given one."""
-    return _hash(_read(folder, sha256)[_SUMS])
+    """The folder's hash. Raises if a file was altered or added, or `sha256` does not match."""
+    files = _read(folder, sha256)
+    if extra := sorted(path.name for path in folder.iterdir() if path.name not in files):
+        raise FairkeepError(f"{folder / extra[0]} is no part of the policy; remove it")
+    return _hash(files[_SUMS])
+
+
+def current_hash(parent: Path) -> str | None:
+    """The hash of the policy that `parent` serves: None for none, "" if the pointer is damaged."""
+    try:
+        pointer = json.loads((parent / POINTER).read_bytes())
+        agrees = pointer["policy"] == policy_folder(parent, pointer["sha256"]).name
+        return pointer["sha256"] if agrees else ""
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError, KeyError, TypeError):
+        return ""
 
 
 def set_current(parent: Path, sha256: str | None) -> None:
     """Makes `load_policy(parent)` give the saved policy with this hash; None withdraws it."""
     if sha256 is None:
         (parent / POINTER).unlink(missing_ok=True)
-        return
-    name = sha256[:_NAME_LENGTH]
-    verify_policy(parent / name, sha256)
-    with tempfile.TemporaryDirectory(dir=parent, prefix=".writing-") as scratch:
-        draft = Path(scratch) / POINTER
-        _write(draft, json.dumps({"policy": name, "sha256": sha256}).encode())
-        draft.replace(parent / POINTER)
+    elif sha256 != current_hash(parent):
+        folder = policy_folder(parent, sha256)
+        verify_policy(folder, sha256)
+        write_file(parent / POINTER, _json({"policy": folder.name, "sha256": sha256}))
 
 
 def load_policy(
@@ -73,12 +86,17 @@ def load_policy(
 ) -> "Policy":
     """The policy in a policy folder, or the approved one in a folder of policies.
 
-    `sha256` insists on one policy. `trusted` names the types, beyond scikit-learn's own, that a
-    team's estimator may contain.
+    A team's estimator may contain scikit-learn's types and those named in `trusted`. `sha256`
+    insists on one policy, and so vouches for whatever types that policy holds.
     """
-    folder, pointed = Path(path), None
-    if (folder / POINTER).is_file():
-        folder, pointed = _follow(folder)
+    # Late, so that verifying and pointing do not wait for pandas.
+    from ..fairness.policy import Policy
+
+    folder = Path(path)
+    if (pointed := current_hash(folder)) == "":
+        raise FairkeepError(f"{folder / POINTER} is damaged; restore it from a backup")
+    if pointed:
+        folder = policy_folder(folder, pointed)
     elif not (folder / "policy.json").is_file():
         raise FairkeepError(f"{folder} holds no approved policy; approve a change, or fix the path")
     files = _read(folder, pointed, sha256)
@@ -87,13 +105,15 @@ def load_policy(
         if "inputs" in node and node.get("estimator") in files:
             from .estimators import load_estimator
 
-            node["estimator"] = load_estimator(files[node["estimator"]], trusted)
+            node["estimator"] = load_estimator(
+                files[node["estimator"]], None if sha256 else trusted
+            )
         return node
 
     document = json.loads(files["policy.json"], object_hook=restore)
     if document.pop("format") > FORMAT:
         raise FairkeepError(f"{folder} was written by a newer Fairkeep; upgrade to load it")
-    return replace(_adapter().validate_python(document), sha256=_hash(files[_SUMS]))
+    return replace(from_plain(Policy, document), sha256=_hash(files[_SUMS]))
 
 
 def _files(policy: "Policy") -> dict[str, bytes]:
@@ -113,10 +133,11 @@ def _files(policy: "Policy") -> dict[str, bytes]:
 
     own_models = tuple(replace(own, model=with_files(own.model)) for own in policy.group_models)
     plain = replace(policy, model=with_files(policy.model), group_models=own_models)
-    document = _adapter().dump_python(plain, mode="json", exclude={"sha256"})
+    document = to_plain(plain)
+    del document["sha256"]
     files["policy.json"] = _json({"format": FORMAT, **document})
     if policy.weights:
-        files["weights.csv"] = _weights_csv(policy)
+        files["weights.csv"] = weights_csv(policy.weights)
     if policy.model is None:
         from ..fairness.vectors import examples
 
@@ -124,39 +145,23 @@ def _files(policy: "Policy") -> dict[str, bytes]:
     return files
 
 
-def _weights_csv(policy: "Policy") -> bytes:
-    def text(value: str) -> str:
-        # A spreadsheet would run a cell that starts like a formula.
-        return f"'{value}" if value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-    attributes = list(dict.fromkeys(name for weight in policy.weights for name in weight.by))
-    out = io.StringIO()
-    rows = csv.writer(out, lineterminator="\n")
-    rows.writerow([*map(text, attributes), "favorable", "weight"])
-    for weight in policy.weights:
-        group = [text(weight.by.get(name, "")) for name in attributes]
-        rows.writerow([*group, weight.favorable, weight.weight])
-    return out.getvalue().encode()
-
-
-def _follow(parent: Path) -> tuple[Path, str]:
-    try:
-        pointer = json.loads((parent / POINTER).read_bytes())
-        return parent / Path(pointer["policy"]).name, str(pointer["sha256"])
-    except (ValueError, KeyError, TypeError):
-        raise FairkeepError(f"{parent / POINTER} is damaged; restore it from a backup") from None
+def weights_csv(weights: Sequence["Weight"]) -> bytes:
+    """The weights as a table, for a team that trains elsewhere."""
+    attributes = list(dict.fromkeys(name for weight in weights for name in weight.by))
+    rows = ([*(w.by.get(name) for name in attributes), w.favorable, w.weight] for w in weights)
+    return to_csv([*attributes, "favorable", "weight"], rows).encode()
 
 
 def _read(folder: Path, *expected: str | None) -> dict[str, bytes]:
     """The folder's files. Each is read once, so the bytes that are checked are the ones used."""
 
     def altered(name: str) -> FairkeepError:
-        return FairkeepError(f"{folder / name} is altered or missing; restore it from a backup")
+        return FairkeepError(f"{folder / name} is altered, missing or unreadable; restore it")
 
     def content(name: str) -> bytes:
         try:
             return (folder / name).read_bytes()
-        except FileNotFoundError:
+        except OSError:
             raise altered(name) from None
 
     files = {_SUMS: content(_SUMS)}
@@ -176,23 +181,6 @@ def _read(folder: Path, *expected: str | None) -> dict[str, bytes]:
     if "policy.json" not in files:
         raise altered(_SUMS)
     return files
-
-
-@cache
-def _adapter() -> "TypeAdapter[Policy]":
-    # Late, so that verifying and pointing do not wait for pandas.
-    from pydantic import TypeAdapter
-
-    from ..fairness.policy import Policy
-
-    return TypeAdapter(Policy)
-
-
-def _write(path: Path, content: bytes) -> None:
-    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(content)
-        file.flush()
-        os.fsync(file.fileno())
 
 
 def _json(document: object) -> bytes:

@@ -32,8 +32,8 @@ REMEDIES = {
         Remedy("balanced_resampling", "refits on such a draw, with groups of equal size", _POWERS),
         Remedy("relabelling", "refits after changing the labels nearest the boundary", _POWERS),
         Remedy("drop_proxies", "refits without the features that best reveal the group", (1, 2, 4)),
-        Remedy("fair_representation", "refits with the groups projected out of features", _SHARES),
-        Remedy("reductions", "refits with a cost on each group's gap", _SHARES),
+        Remedy("fair_representation", "refits with the groups projected out of features", (1,)),
+        Remedy("reductions", "refits with a cost on each group's gap", (*_SHARES, 1.2)),
         Remedy(
             "covariance_penalty",
             "fits a scorecard whose score is penalised for varying with the group",

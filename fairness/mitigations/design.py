@@ -1,0 +1,88 @@
+"""Turns features into a matrix for a linear model, and its slopes back into a scorecard."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from ..data import Floats
+from ..labels import as_groups
+from ..scorers import Missing, NumberTerm, Scorecard, TextTerm, numbers, places
+
+_RAREST_LEVEL = 20
+_MOST_LEVELS = 100
+_KNOTS = np.linspace(0.1, 0.9, 7)
+
+
+def usual_levels(values: pd.Series, missing: Missing) -> tuple[str, ...]:
+    """The commonest values. A rare one may point to a person, so no policy names it."""
+    counts = pd.Series(as_groups(values, missing=missing)).value_counts(sort=False)
+    common = counts[counts >= _RAREST_LEVEL].sort_values(ascending=False, kind="stable")
+    return tuple(common.index[:_MOST_LEVELS])
+
+
+class Design:
+    """A centred matrix with a block of columns for each feature that varies."""
+
+    def __init__(self, features: pd.DataFrame, missing: Missing, *, bent: bool) -> None:
+        self._levels: dict[str, tuple[str, ...]] = {}
+        self._numbers: dict[str, tuple[float, tuple[float, ...]]] = {}
+        columns: list[Floats] = []
+        owners: list[str] = []
+        for name in features.columns:
+            if pd.api.types.is_numeric_dtype(features[name]):
+                block = self._from_numbers(name, numbers(features[name], missing), bent)
+            else:
+                self._levels[name] = levels = usual_levels(features[name], missing)
+                place = places(as_groups(features[name], missing=missing), levels)
+                block = [(place == number).astype(float) for number in range(len(levels))]
+            if any(np.ptp(values) for values in block):
+                columns += block
+                owners += [name] * len(block)
+        self.owners = np.array(owners, dtype=object)
+        self.matrix = np.array(columns).reshape(len(columns), len(features)).T
+        self._centre = self.matrix.mean(axis=0)
+        self.matrix -= self._centre
+        # Levels keep their scale, so that the ridge penalty shrinks the rare ones most.
+        spread = np.sqrt(np.einsum("nd,nd->d", self.matrix, self.matrix) / len(features))
+        self._scale = np.where(np.isin(self.owners, list(self._levels)) | (spread == 0), 1, spread)
+        self.matrix /= self._scale
+
+    def scorecard(
+        self, intercept: float, slopes: Floats, without: Collection[str] = ()
+    ) -> Scorecard:
+        """The same model on the raw features."""
+        slopes = slopes / self._scale
+        terms: list[NumberTerm | TextTerm] = []
+        for name in dict.fromkeys(self.owners):
+            own = [_rounded(slope) for slope in slopes[self.owners == name]]
+            if name in without:
+                continue
+            if name in self._levels:
+                terms.append(TextTerm(name, dict(zip(self._levels[name], own, strict=True)), 0.0))
+                continue
+            fill, knots = self._numbers[name]
+            bends = tuple(own[1 : 1 + len(knots)])
+            at_fill = own[0] * fill + np.dot(bends, np.maximum(fill - np.array(knots), 0))
+            if_missing = _rounded(at_fill + sum(own[1 + len(knots) :]))
+            terms.append(NumberTerm(name, own[0], if_missing, knots, bends))
+        return Scorecard(_rounded(intercept - slopes @ self._centre), tuple(terms))
+
+    def _from_numbers(self, name: str, x: Floats, bent: bool) -> list[Floats]:
+        absent = np.isnan(x)
+        if absent.all():
+            return []
+        fill, knots = float(np.median(x[~absent])), ()
+        # Without the median's own rows, a column that is mostly one value still gets its knots.
+        if bent and len(others := x[~absent & (x != fill)]):
+            inner = {_rounded(knot, 6) for knot in np.quantile(others, _KNOTS)}
+            knots = tuple(sorted(k for k in inner if np.nanmin(x) < k < np.nanmax(x)))
+        self._numbers[name] = (fill, knots)
+        x = np.where(absent, fill, x)
+        flag = [absent.astype(float)] if absent.any() else []
+        return [x, *(np.maximum(x - knot, 0) for knot in knots), *flag]
+
+
+def _rounded(value: float, digits: int = 9) -> float:
+    """Drops the last digits, in which machines differ, so that a rerun gives the same hash."""
+    return float(f"{value:.{digits}g}")

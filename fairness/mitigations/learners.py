@@ -1,0 +1,214 @@
+"""Fits a model for a mitigation: the team's own estimator, or else a scorecard."""
+
+import warnings
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import minimize
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from ..data import Floats, Ints
+from ..errors import FairkeepError
+from ..scorers import Input, Missing, Projection, Scorecard, TeamModel, logistic
+from .design import Design, usual_levels
+
+Penalty = Callable[[Floats], tuple[float, Floats]]
+"""From the rows' logits to a cost and its gradient."""
+
+_NEWTON_COLUMNS = 300
+_MOST_BENT = 40
+_BENDING_GAIN = 0.005
+_KEPT_ROWS = ("_fit_X", "X_fit_", "X_train_", "support_vectors_", "component_indices_")
+
+
+class ScorecardLearner:
+    """Logistic regression on any mix of numbers, text and gaps, bent where the data call for it."""
+
+    def __init__(self, features: pd.DataFrame, labels: Ints, missing: Missing) -> None:
+        self.design = Design(features, missing, bent=False)
+        self._plain = _regress(self.design.matrix, labels)
+        if 0 < len(features.select_dtypes("number").columns) <= _MOST_BENT:
+            bent = Design(features, missing, bent=True)
+            solved = _regress(bent.matrix, labels)
+            gain = log_loss(_logits(self.design.matrix, self._plain), labels).mean()
+            gain -= log_loss(_logits(bent.matrix, solved), labels).mean()
+            if gain > _BENDING_GAIN + (len(solved) - len(self._plain)) / len(labels):
+                self.design, self._plain = bent, solved
+
+    def fit(
+        self,
+        labels: Ints,
+        weights: Floats | None = None,
+        rows: Ints | None = None,
+        without: Collection[str] = (),
+        erase: Floats | None = None,
+    ) -> Scorecard:
+        """`rows` may repeat; `erase` holds the group indicators to project out of the features."""
+        x = self.design.matrix
+        kept = ~np.isin(self.design.owners, list(without))
+        x = x[:, kept] if without else x
+        if eraser := None if erase is None else _eraser(x, erase):
+            x = x - x @ eraser[0] @ eraser[1]
+        if rows is not None:
+            x, labels = x[rows], labels[rows]
+        solved = _regress(x, labels, weights)
+        if eraser:
+            solved[1:] -= eraser[0] @ (eraser[1] @ solved[1:])
+        slopes = np.zeros(len(kept))
+        slopes[kept] = solved[1:]
+        return self.design.scorecard(solved[0], slopes, without)
+
+    def penalised(self, labels: Ints, penalty: Penalty) -> Scorecard:
+        """The scorecard with the least log loss plus penalty."""
+        x, n = self.design.matrix, len(labels)
+
+        def cost(step: Floats) -> tuple[float, Floats]:
+            solved = self._plain + self._whitener @ step
+            logits = _logits(x, solved)
+            extra, pull = penalty(logits)
+            pull = pull + (logistic(logits) - labels) / n
+            value = log_loss(logits, labels).mean() + extra + solved[1:] @ solved[1:] / (2 * n)
+            return value, self._whitener.T @ np.append(pull.sum(), pull @ x + solved[1:] / n)
+
+        start = np.zeros(len(self._plain))
+        step = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
+        solved = self._plain + self._whitener @ step
+        return self.design.scorecard(solved[0], solved[1:])
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        """Coordinates in which the loss is round near the plain fit, so few steps are needed."""
+        x = np.column_stack([np.ones(len(self.design.matrix)), self.design.matrix])
+        p = logistic(x @ self._plain)
+        hessian = ((x.T * (p * (1 - p))) @ x + np.eye(x.shape[1])) / len(x)
+        return np.linalg.inv(np.linalg.cholesky(hessian)).T.astype(float)
+
+
+class TeamLearner:
+    """Clones of a team's estimator, seeded, on the features as a policy will present them."""
+
+    def __init__(self, estimator: Any, features: pd.DataFrame, missing: Missing) -> None:
+        self.estimator: Any = clone(estimator)
+        self.features, self.missing = features, missing
+        unseeded = [
+            name
+            for name, value in self.estimator.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and value is None
+        ]
+        self.estimator.set_params(**dict.fromkeys(unseeded, 0))
+        numeric = set(features.select_dtypes("number").columns)
+        self.inputs = tuple(
+            Input(str(name), None if name in numeric else usual_levels(values, missing))
+            for name, values in features.items()
+        )
+
+    def fit(
+        self,
+        labels: Ints,
+        weights: Floats | None = None,
+        rows: Ints | None = None,
+        without: Collection[str] = (),
+        erase: Floats | None = None,
+    ) -> TeamModel:
+        inputs = tuple(self._blank(one) if one.column in without else one for one in self.inputs)
+        projection = None if erase is None else self._projection(erase)
+        model = TeamModel(inputs, clone(self.estimator), projection)
+        ready = model.prepare(self.features, self.missing)
+        if rows is not None:
+            ready, labels = ready.iloc[rows], labels[rows]
+        options = {} if weights is None else {_weight_parameter(model.estimator): weights}
+        try:
+            model.estimator.fit(ready, labels, **options)
+            model.predict(ready.head(1))
+        except Exception as error:
+            # The estimator's own message may quote a row.
+            raise FairkeepError(
+                f"the estimator raised {type(error).__name__}; it must be a classifier with "
+                "predict_proba that takes the monitor's features, text and gaps included"
+            ) from None
+        _refuse_kept_rows(model.estimator, set())
+        return model
+
+    def _blank(self, given: Input) -> Input:
+        if given.levels is None:
+            return replace(given, constant=0.0)
+        return replace(given, constant=given.levels[0] if given.levels else "other")
+
+    def _projection(self, erase: Floats) -> Projection:
+        names = [given.column for given in self.inputs if given.levels is None]
+        if not names:
+            raise FairkeepError("it needs numeric features")
+        centre = self.features[names].mean().fillna(0)
+        scale = self.features[names].std().fillna(0).replace(0, 1).to_numpy()
+        reads, writes = _eraser((self.features[names] - centre).fillna(0).to_numpy() / scale, erase)
+        plain = (tuple(map(tuple, m.tolist())) for m in (reads / scale[:, None], writes * scale))
+        return Projection(tuple(names), tuple(centre), *plain)
+
+
+def log_loss(logits: Floats, labels: Ints) -> Floats:
+    return np.logaddexp(0, logits) - labels * logits
+
+
+def _logits(x: Floats, solved: Floats) -> Floats:
+    return solved[0] + x @ solved[1:]
+
+
+def _regress(x: Floats, labels: Ints, weights: Floats | None = None) -> Floats:
+    """The intercept, then the slopes."""
+    if not x.shape[1]:
+        raise FairkeepError("no feature varies; list features that the decisions rest on")
+    if labels.min() == labels.max():
+        raise FairkeepError("the outcomes to learn from are all the same")
+    solver = "newton-cholesky" if x.shape[1] <= _NEWTON_COLUMNS else "lbfgs"
+    with warnings.catch_warnings():
+        # The gate judges the model, however far the solver got.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        fitted = LogisticRegression(solver=solver).fit(x, labels, weights)
+    return np.append(fitted.intercept_, fitted.coef_)
+
+
+def _eraser(x: Floats, groups: Floats) -> tuple[Floats, Floats]:
+    """The least change `x @ reads @ writes` to centred x that leaves all group means equal.
+
+    This is least-squares concept erasure (Belrose and others, 2023). It reads no group to apply.
+    """
+    shared = x.T @ (groups - groups.mean(axis=0)) / len(x)
+    guess = np.linalg.pinv(x.T @ x / len(x), rtol=1e-9, hermitian=True) @ shared
+    return guess @ np.linalg.pinv(shared.T @ guess, rtol=1e-9, hermitian=True), shared.T
+
+
+def _weight_parameter(estimator: Any) -> str:
+    if isinstance(estimator, Pipeline):
+        name, last = estimator.steps[-1]
+        return f"{name}__{_weight_parameter(last)}"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        raise FairkeepError('the estimator takes no sample_weight; list "resampling" in remedies')
+    return "sample_weight"
+
+
+def _refuse_kept_rows(part: object, seen: set[int]) -> None:
+    """A policy is shipped and kept for good, so it must not carry rows about people."""
+    if id(part) in seen:
+        return
+    seen.add(id(part))
+    if isinstance(part, BaseEstimator) or type(part).__name__ == "_CalibratedClassifier":
+        if any(name in vars(part) for name in _KEPT_ROWS):
+            raise FairkeepError(
+                f"{type(part).__name__} keeps its training rows, which a policy must not hold; "
+                "use another estimator"
+            )
+        # Forests remember each row's weight, which tells its group and outcome.
+        if getattr(part, "_sample_weight", None) is not None:
+            vars(part)["_sample_weight"] = None
+        part = list(vars(part).values())
+    if isinstance(part, list | tuple):
+        for inner in part:
+            _refuse_kept_rows(inner, seen)

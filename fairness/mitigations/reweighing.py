@@ -1,0 +1,37 @@
+"""Weights under which group and outcome are independent (Kamiran and Calders, 2012)."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..data import Floats, Ints
+from ..errors import FairkeepError
+from .cells import Cells, group_frame
+
+
+def reweighing_weights(groups: Any, labels: Any, *, strength: float = 1.0) -> Floats:
+    """One training weight a row: `P(group) * P(label) / P(group, label)`, to the power `strength`.
+
+    `groups` is one value a row, or a table of attributes whose intersections are the groups. Rows
+    whose group is missing form a group of their own.
+
+    >>> reweighing_weights(["a", "a", "a", "b"], [1, 1, 0, 0]).tolist()
+    [0.75, 0.75, 1.5, 0.5]
+    """
+    cells = Cells.of(group_frame(groups))
+    codes = pd.factorize(pd.Series(labels))[0]
+    if len(codes) != len(cells.code):
+        raise FairkeepError(f"groups has {len(cells.code):,} rows but labels has {len(codes):,}")
+    if (codes < 0).any():
+        raise FairkeepError("some labels are missing; leave those rows out")
+    return balancing_weights(cells, codes)[cells.code, codes] ** strength
+
+
+def balancing_weights(cells: Cells, labels: Ints) -> Floats:
+    """The weight for each cell and label; 1 for a pair that no row has."""
+    kinds = int(labels.max(initial=1)) + 1
+    seen = np.bincount((cells.code + 1) * kinds + labels, minlength=(len(cells) + 1) * kinds)
+    seen = seen.reshape(-1, kinds)
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / max(len(labels), 1)
+    return np.where(seen > 0, expected / np.maximum(seen, 1), 1.0)[1:]

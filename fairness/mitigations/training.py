@@ -1,0 +1,90 @@
+"""The one interface of the mitigations: each takes a `Training` and a strength, for a `Draft`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from ..data import UNKNOWN, Decisions, Floats, Ints
+from ..limits import Limit
+from ..policy import GroupModel
+from ..proposal import Threshold, Weight
+from ..scorers import Missing, Scorer
+from .cells import Cells
+from .learners import ScorecardLearner, TeamLearner
+
+T = TypeVar("T")
+
+SMALLEST_CELL = 30
+"""A group with fewer rows to learn from gets no weight or threshold of its own."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """What a mitigation made. With no model, the current score stays."""
+
+    model: Scorer | None = None
+    group_models: tuple[GroupModel, ...] = ()
+    weights: tuple[Weight, ...] = ()
+    thresholds: tuple[Threshold, ...] = ()
+    """If there are none, one cutoff is set for everyone."""
+    selection_rate: float | None = None
+    """Only where the mitigation means to change it."""
+
+
+@dataclass(kw_only=True)
+class Training:
+    """The rows to learn from, whose scores are favorable when high, and what is asked."""
+
+    rows: Decisions
+    limits: list[Limit]
+    selection_rate: float
+    missing: Missing = None
+    estimator: Any = None
+    _kept: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def known(self) -> Decisions:
+        """The rows that have an outcome. Models, `labels` and `cells` go by these."""
+        outcome = self.rows.outcome
+        return self.rows.take(slice(0) if outcome is None else outcome != UNKNOWN)
+
+    @cached_property
+    def labels(self) -> Ints:
+        return np.asarray(self.known.outcome, dtype=np.int64)
+
+    @cached_property
+    def cells(self) -> Cells:
+        return Cells.of(self.known.groups, smallest=SMALLEST_CELL)
+
+    @cached_property
+    def indicators(self) -> Floats:
+        """A column of 0 and 1 for each group of each attribute."""
+        table = pd.get_dummies(self.known.groups).to_numpy(dtype=float)
+        return table[:, table.sum(axis=0) >= SMALLEST_CELL]
+
+    @cached_property
+    def scorecards(self) -> ScorecardLearner:
+        return ScorecardLearner(self.known.features, self.labels, self.missing)
+
+    @cached_property
+    def learner(self) -> ScorecardLearner | TeamLearner:
+        if self.estimator is None:
+            return self.scorecards
+        return TeamLearner(self.estimator, self.known.features, self.missing)
+
+    @cached_property
+    def unmitigated(self) -> Scorer:
+        return self.learner.fit(self.labels)
+
+    def scores(self, model: Scorer) -> Floats:
+        return model.score(self.known.features, self.missing)
+
+    def once(self, work: Callable[["Training"], T]) -> T:
+        """The result of work that all strengths of a mitigation share."""
+        if work.__name__ not in self._kept:
+            self._kept[work.__name__] = work(self)
+        return self._kept[work.__name__]
