@@ -45,6 +45,19 @@ class Table:
                 taken[field.name] = column[rows]
         return replace(self, **taken)
 
+    def followed_by(self, other: Self) -> Self:
+        """These rows and then the other's. Both come from one store, so their categories agree."""
+        joined = {}
+        for field in fields(self):
+            parts = [getattr(self, field.name), getattr(other, field.name)]
+            if isinstance(parts[0], pd.DataFrame):
+                joined[field.name] = pd.concat(parts, ignore_index=True)
+            elif isinstance(parts[0], pd.Categorical):
+                joined[field.name] = pd.api.types.union_categoricals(parts)
+            elif parts[0] is not None:
+                joined[field.name] = np.concatenate(parts)
+        return replace(self, **joined)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Counts(Table):

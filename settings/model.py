@@ -1,6 +1,7 @@
 """Every key of `fairkeep.toml`, with its type and default. docs/settings.md explains them."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -289,6 +290,10 @@ class Settings(Section):
         if name not in self.monitors:
             raise FairkeepError(f"no monitor {name!r}; choose from {', '.join(self.monitors)}")
         return self.monitors[name]
+
+    def chosen(self, names: Sequence[str]) -> list[Monitor]:
+        """The named monitors, or all of them where none is named."""
+        return [self.monitor(name) for name in names or self.monitors]
 
     def owner(self, id: str) -> Monitor:
         """The monitor of a change or an incident, whose id is like `hiring-c1` or `hiring-i1`."""

@@ -73,6 +73,8 @@ class Drift:
     rows_then: int
     rows_now: int
     columns: tuple[ColumnDrift, ...]
+    samples: str = ""
+    """A digest of what was compared, so that a night with no new rows need not compare again."""
 
 
 def read_figures(monitor: Monitor) -> Figures | None:

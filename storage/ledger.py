@@ -32,6 +32,7 @@ class Kind(StrEnum):
     # About an incident
     OPENED = "opened"
     ALARM = "alarm"
+    WORSENED = "worsened"
     ACKNOWLEDGED = "acknowledged"
     SNOOZED = "snoozed"
     REMINDED = "reminded"

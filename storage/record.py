@@ -72,7 +72,7 @@ class Incident(Story):
     @property
     def raised(self) -> Entry:
         """The entry that last called for people: the opening, new trouble, or a failed repair."""
-        return self.last(Kind.ALARM, Kind.INEFFECTIVE) or self.opened
+        return self.last(Kind.ALARM, Kind.WORSENED, Kind.INEFFECTIVE) or self.opened
 
     @property
     def muted(self) -> Entry | None:

@@ -1,6 +1,6 @@
 """Where a monitor stands, small enough for `fairkeep status` to read at once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 
 from ..fairness.tolerance import State
@@ -8,7 +8,7 @@ from ..settings import Monitor
 from .health import FeedHealth
 from .ledger import Kind
 from .outbox import Undelivered
-from .published import read_file
+from .published import read_file, to_json, write_file
 from .record import Problem, Record, Stage
 
 
@@ -77,12 +77,29 @@ def read_status(monitor: Monitor) -> Status:
     return read_file(Status, monitor.folder / "status.json") or Status()
 
 
+def publish_status(monitor: Monitor, status: Status) -> None:
+    write_file(monitor.folder / "status.json", to_json(status))
+
+
+def mark_failed(monitor: Monitor, failure: str) -> None:
+    """Shows a failure that the store could not record, until the store works again."""
+    status = read_status(monitor)
+    unrecorded = IncidentStatus("", Problem.FAILURE, monitor.today(), failure, None, None)
+    incidents = (*(each for each in status.incidents if each.id), unrecorded)
+    publish_status(monitor, replace(status, state=_unwatched(status.state), incidents=incidents))
+
+
+def _unwatched(state: State) -> State:
+    """The last good figures say nothing about today, but a breach stays one."""
+    return state if state is State.BREACHED else State.STALE
+
+
 def summarize(
     record: Record, reading: Reading | None, undelivered: tuple[Undelivered, ...], whole: bool
 ) -> Status:
     state = reading.state if reading else State.INCONCLUSIVE
-    if record.open_incident(Problem.FAILURE) and state is not State.BREACHED:
-        state = State.STALE  # The last good figures say nothing about today.
+    if record.open_incident(Problem.FAILURE):
+        state = _unwatched(state)
     attempt = record.last(Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED, Kind.RESOLVED)
     breach = record.open_incident(Problem.BREACH)
     if breach:

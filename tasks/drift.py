@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from hashlib import sha256
 from math import sqrt
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 from scipy.special import chdtri
 
 from ..fairness.data import Decisions
-from ..storage.figures import ColumnDrift, Drift, Window
+from ..settings import Monitor
+from ..storage.figures import ColumnDrift, Drift, Window, read_drift
 
 SAMPLE_ROWS = 10_000
 MIN_ROWS = 100
@@ -39,6 +41,20 @@ class Sample:
         return cls(window, frame, decisions.id if decisions.person is None else decisions.person)
 
 
+def is_published(monitor: Monitor, samples: tuple[Sample, Sample]) -> bool:
+    published = read_drift(monitor)
+    return published is not None and published.samples == _digest(samples)
+
+
+def _digest(samples: tuple[Sample, Sample]) -> str:
+    digest = sha256()
+    for sample in samples:
+        digest.update(repr((sample.window, list(sample.frame))).encode())
+        if not sample.frame.empty:
+            digest.update(pd.util.hash_pandas_object(sample.frame).to_numpy().tobytes())
+    return digest.hexdigest()
+
+
 def measure_drift(samples: tuple[Sample, Sample]) -> tuple[Drift, str | None]:
     """The drift of each column, and Evidently's page. The page holds no value of one person."""
     then, now = samples
@@ -61,6 +77,7 @@ def measure_drift(samples: tuple[Sample, Sample]) -> tuple[Drift, str | None]:
         rows_then=len(then.frame),
         rows_now=len(now.frame),
         columns=tuple(columns.values()),
+        samples=_digest(samples),
     )
     return drift, page
 

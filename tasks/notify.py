@@ -4,11 +4,10 @@ import time
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from filelock import FileLock
-
 from ..settings import Alerts, Monitor
 from ..storage import outbox
 from ..storage.outbox import Alert
+from ..storage.published import exclusive
 from ..storage.store import open_store
 from .channels import CHANNELS, Refused, addresses
 from .recording import recording
@@ -28,7 +27,7 @@ def notify(monitor: Monitor) -> int:
     connected = addresses(monitor.alerts)
     sent = 0
     # Two runs at once would otherwise both send the same alert.
-    with FileLock(monitor.folder / "notify.lock", mode=0o600):
+    with exclusive(monitor, "notify"):
         with open_store(monitor) as con:
             outbox.excuse(con, [name for name in CHANNELS if name not in connected])
             waiting = {channel: outbox.pending(con, channel) for channel in connected}

@@ -18,7 +18,7 @@ from ..storage.outbox import Alert
 from ..storage.policies import set_current
 from ..storage.published import to_json, to_plain, write_file
 from ..storage.record import Change, Problem, Record
-from ..storage.status import Reading, summarize
+from ..storage.status import Reading, publish_status, summarize
 from ..storage.store import open_store, transaction
 from .channels import CHANNELS
 
@@ -116,7 +116,7 @@ def recording(
         status = summarize(
             recorder.record, recall(con, "reading", Reading), outbox.undelivered(con), whole
         )
-        write_file(monitor.folder / "status.json", to_json(status))
+        publish_status(monitor, status)
 
 
 def _export(monitor: Monitor, change: Change | None) -> bool:

@@ -1,0 +1,65 @@
+"""The `fairkeep` command. Each command imports what it needs when it runs, so help is instant."""
+
+import sys
+
+import click
+
+from ..fairness.errors import FairkeepError
+from . import auditing, demo, drafting, pages, reviewing, running, status, upkeep
+from .options import config_option
+
+_SECTIONS = {
+    "Start": [demo.demo, drafting.init, auditing.audit, auditing.check],
+    "Monitor": [running.run, running.serve, status.status, pages.dashboard, pages.report],
+    "Review": [
+        running.retrain,
+        reviewing.approve,
+        reviewing.reject,
+        reviewing.live,
+        reviewing.rollback,
+        reviewing.acknowledge,
+        reviewing.verify,
+    ],
+    "Upkeep": [
+        pages.reviewer,
+        upkeep.test_alert,
+        upkeep.quarantine,
+        upkeep.forget,
+        upkeep.backup,
+        upkeep.restore,
+    ],
+}
+
+
+class _Sectioned(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                rows = [(f"{each.name:<11}", each.get_short_help_str(64)) for each in commands]
+                formatter.write_dl(rows)
+
+
+@click.group(
+    cls=_Sectioned,
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 done; 1 a run failed, or `check` or `verify` found a fault; 2 bad input "
+    "or a refused request; 3 `check` had too little data.",
+)
+@click.version_option(package_name="fairkeep")
+@config_option
+def fairkeep(config: object) -> None:
+    """Keeps a bias mitigation working after deployment.
+
+    \b
+    Example:
+      fairkeep demo
+    """
+
+
+def main() -> None:
+    try:
+        fairkeep(prog_name="fairkeep")
+    except (FairkeepError, OSError) as error:
+        click.echo(f"Error: {error}", err=True)
+        sys.exit(2)

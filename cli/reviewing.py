@@ -1,0 +1,155 @@
+"""The commands by which people decide, and `verify`."""
+
+from __future__ import annotations
+
+import sys
+from datetime import date
+from typing import TYPE_CHECKING
+
+import click
+
+from .console import say
+from .options import Day, by_option, pass_settings, signed
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+
+@click.command()
+@click.argument("id", metavar="CHANGE")
+@signed
+@click.option(
+    "--policy", metavar="HASH", help="Approve only if the policy has this version or hash."
+)
+@pass_settings
+def approve(settings: Settings, id: str, reason: str, by: str, policy: str | None) -> None:
+    """Approve a proposed change, and export its policy.
+
+    \b
+    Example:
+      fairkeep approve hiring-c1 --reason "Held-out ratio is 0.91"
+    """
+    from ..tasks import review
+
+    monitor = settings.owner(id)
+    change = review.approve(monitor, id, review.Signature(by, reason), policy)
+    if change.state == "proposed":
+        say(
+            f"Endorsed {id}. Nobody is named as having asked for it, so it needs a second approver."
+        )
+        return
+    say(f"Approved {id}. Serve it with load_policy({str(monitor.policies)!r}).")
+    logged = f"the logs carry version {change.version}, or " if monitor.version else ""
+    say(f"It counts as live once {logged}you run `fairkeep live {id}`.")
+
+
+@click.command()
+@click.argument("id", metavar="CHANGE")
+@signed
+@pass_settings
+def reject(settings: Settings, id: str, reason: str, by: str) -> None:
+    """Turn a proposed change down.
+
+    \b
+    Example:
+      fairkeep reject hiring-c1 --reason "We will fix the test itself"
+    """
+    from ..tasks import review
+
+    review.reject(settings.owner(id), id, review.Signature(by, reason))
+    say(f"Rejected {id}. To get another proposal, run `fairkeep retrain`.")
+
+
+@click.command()
+@click.argument("id", metavar="CHANGE")
+@click.option("--on", type=Day(), help="The policy's first whole day.  [default: today]")
+@click.option("--reason", default="The policy is deployed.", help="A note for the ledger.")
+@by_option
+@pass_settings
+def live(settings: Settings, id: str, on: date | None, reason: str, by: str) -> None:
+    """Say that an approved change now makes the decisions.
+
+    Logs with a version column show this by themselves.
+
+    \b
+    Example:
+      fairkeep live hiring-c1 --on 2026-03-09
+    """
+    from ..tasks import review
+
+    change = review.mark_live(settings.owner(id), id, review.Signature(by, reason), on)
+    say(f"{id} is live from {change.live_on}. The next nights will show whether it works.")
+
+
+@click.command()
+@click.argument("id", metavar="CHANGE")
+@signed
+@click.option("--on", type=Day(), help="The earlier policy's first day back.  [default: today]")
+@pass_settings
+def rollback(settings: Settings, id: str, reason: str, by: str, on: date | None) -> None:
+    """Withdraw a change, and export the policy before it.
+
+    \b
+    Example:
+      fairkeep rollback hiring-c2 --reason "Too many offers declined"
+    """
+    from ..tasks import review
+    from ..tasks.notify import notify
+
+    monitor = settings.owner(id)
+    restored = review.rollback(monitor, id, review.Signature(by, reason), on)
+    now = f"{restored.id} is exported again" if restored else "Go back to your own model"
+    say(f"Rolled back {id}. {now}.")
+    notify(monitor)
+
+
+@click.command()
+@click.argument("id", metavar="INCIDENT")
+@signed
+@click.option("--until", type=Day(), help="Snooze: remind again on this day.")
+@pass_settings
+def acknowledge(settings: Settings, id: str, reason: str, by: str, until: date | None) -> None:
+    """Stop an incident's reminders, or snooze them.
+
+    New trouble, and the incident's end, are still sent.
+
+    \b
+    Example:
+      fairkeep acknowledge hiring-i1 --reason "With the vendor" --until 2026-04-01
+    """
+    from ..tasks import review
+
+    review.acknowledge(settings.owner(id), id, review.Signature(by, reason), until)
+    say(f"Snoozed {id} until {until}." if until else f"Acknowledged {id}.")
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[MONITOR]...")
+@click.option(
+    "--witness", metavar="HASH", help="An entry's hash, noted earlier, that must be there."
+)
+@pass_settings
+def verify(settings: Settings, names: tuple[str, ...], witness: str | None) -> None:
+    """Check that the ledger and policy files are unaltered.
+
+    Exits 1 if any was altered. Keep the printed hash elsewhere: with --witness it later proves
+    that nobody rewrote the whole ledger.
+
+    \b
+    Example:
+      fairkeep verify
+    """
+    from ..tasks.verify import verify as verified
+
+    monitors = settings.chosen(names)
+    if witness and len(monitors) > 1:
+        raise click.UsageError("name the one monitor whose ledger the --witness belongs to")
+    altered = False
+    for monitor in monitors:
+        faults, head = verified(monitor, witness)
+        altered |= bool(faults)
+        whole = (
+            f"intact; {head.seq:,} entries, ending in {head.hash}" if head.seq else "no ledger yet"
+        )
+        say(f"{monitor.name}: " + (f"ALTERED: {'; '.join(faults)}" if faults else whole))
+    sys.exit(altered)

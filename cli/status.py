@@ -1,0 +1,91 @@
+"""`fairkeep status`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import click
+
+from .console import say, say_wrapped
+from .options import json_option, pass_settings
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+    from ..storage.health import FeedHealth
+    from ..storage.status import Status
+
+
+@click.command()
+@json_option
+@pass_settings
+def status(settings: Settings, as_json: bool) -> None:
+    """Show where each monitor stands, as of its latest run.
+
+    \b
+    Example:
+      fairkeep status --json
+    """
+    from ..storage.status import read_status
+
+    found = {name: read_status(monitor) for name, monitor in settings.monitors.items()}
+    if as_json:
+        print_json(found)
+        return
+    for name, each in found.items():
+        print_status(name, each)
+
+
+def print_json(found: dict[str, Status]) -> None:
+    from ..storage.published import to_plain
+
+    click.echo(json.dumps({"monitors": {name: to_plain(each) for name, each in found.items()}}))
+
+
+def print_status(name: str, status: Status, *more: tuple[str, str | None]) -> None:
+    if status.as_of is None and not status.incidents:
+        say(f"{name}: has not run yet; start with `fairkeep run`")
+        return
+    say(f"{name}: {status.state.upper()}" + (f" as of {status.as_of}" if status.as_of else ""))
+    for label, text in (*more, *_facts(status)):
+        if text:
+            say_wrapped(f"  {label:<13}", text)
+
+
+def _facts(status: Status) -> Iterator[tuple[str, str | None]]:
+    if status.feed:
+        yield from _feed_facts(status.feed)
+    if status.alarm:
+        yield "alarm", f"{status.alarm.date}: {status.alarm.summary}"
+    for incident in status.incidents:
+        text = f"{incident.id} ({incident.problem}) open since {incident.opened}"
+        if incident.snoozed_until:
+            text += f", snoozed until {incident.snoozed_until}"
+        elif incident.acknowledged_by:
+            text += f", acknowledged by {incident.acknowledged_by}"
+        told = incident.problem == "breach" and status.alarm
+        yield "incident", text.strip() if told else f"{text.strip()}: {incident.summary}"
+    yield "retraining", status.retraining
+    for change in status.changes:
+        yield "change", f"{change.id} {change.state}: {change.method}, version {change.version}"
+    for each in status.undelivered:
+        if each.channel:
+            yield "alerts", f"{each.alerts:,} not delivered to {each.channel}: {each.failure}"
+        else:
+            yield "alerts", f"{each.alerts:,} sent to nobody; see `fairkeep test-alert --help`"
+    if not status.intact:
+        yield "ledger", "ALTERED; see `fairkeep verify`"
+
+
+def _feed_facts(feed: FeedHealth) -> Iterator[tuple[str, str | None]]:
+    days = f", {feed.first_day} to {feed.last_day}" if feed.rows else ""
+    yield "decisions", f"{feed.rows:,}{days}"
+    if feed.later:
+        yield "not judged", f"{feed.later:,} dated after that day"
+    if feed.corrections:
+        yield "corrected", f"{feed.corrections:,}; see `fairkeep quarantine --corrections`"
+    for name, rows in feed.unmatched.items():
+        yield "unmatched", f"{rows:,} {name} rows belong to no decision" if rows else None
+    for cause, rows in feed.quarantine.items():
+        yield "quarantined", f"{rows:,}: {cause}"

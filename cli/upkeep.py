@@ -1,0 +1,146 @@
+"""The commands that look after channels and stores."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .console import say
+from .options import pass_settings, signed
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+_names = click.argument("names", nargs=-1, metavar="[MONITOR]...")
+
+
+@click.command("test-alert")
+@pass_settings
+def test_alert(settings: Settings) -> None:
+    """Send a test message to every connected channel.
+
+    A channel is connected when its variable holds an address: FAIRKEEP_SLACK_WEBHOOK,
+    FAIRKEEP_TEAMS_WEBHOOK, FAIRKEEP_WEBHOOK or FAIRKEEP_EMAIL. Exits 1 if one refuses.
+
+    \b
+    Example:
+      FAIRKEEP_SLACK_WEBHOOK=https://hooks.slack.com/services/... fairkeep test-alert
+    """
+    from ..fairness.errors import FairkeepError
+    from ..tasks.channels import CHANNELS, variable_of
+    from ..tasks.notify import send_now
+
+    line = f"Alerts about {', '.join(settings.monitors)} will arrive here."
+    failures = send_now(
+        settings.alerts, settings.dashboard_url, "test", "A test from Fairkeep", line
+    )
+    if not failures:
+        variables = ", ".join(variable_of(channel, settings.alerts) for channel in CHANNELS)
+        raise FairkeepError(f"no channel is connected; put an address in one of {variables}")
+    for channel, failure in failures.items():
+        say(f"{channel}: " + (f"FAILED, {failure}" if failure else "sent"))
+    sys.exit(any(failures.values()))
+
+
+@click.command()
+@click.argument("name", metavar="MONITOR")
+@click.option("--corrections", is_flag=True, help="List the rows that corrected others instead.")
+@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+@pass_settings
+def quarantine(settings: Settings, name: str, corrections: bool, limit: int) -> None:
+    """List the bad rows, by file, line and cause.
+
+    Mend a row in its file, and the next run takes it in.
+
+    \b
+    Example:
+      fairkeep quarantine hiring
+    """
+    from ..storage.queries import list_corrections, list_quarantine
+    from ..storage.store import open_store
+
+    with open_store(settings.monitor(name)) as con:
+        lines = (list_corrections if corrections else list_quarantine)(con, limit=limit + 1)
+    for line in lines[:limit]:
+        say(f"{line.file}:{line.line}: {line.cause}")
+    if len(lines) > limit:
+        say("There are more; raise --limit to see them.")
+    if not lines:
+        say(f"{name} has no {'corrected' if corrections else 'bad'} rows.")
+
+
+@click.command()
+@_names
+@click.option("--person", help="A value of the person column; of the id column if there is none.")
+@click.option("--id", help="The id of one decision.")
+@signed
+@pass_settings
+def forget(
+    settings: Settings,
+    names: tuple[str, ...],
+    person: str | None,
+    id: str | None,
+    reason: str,
+    by: str,
+) -> None:
+    """Erase one person's rows, and keep them out from now on.
+
+    The ledger notes that rows were erased, and never whose. Your logs and earlier backups still
+    hold them.
+
+    \b
+    Example:
+      fairkeep forget hiring --person P-1042 --reason "Erasure request"
+    """
+    from ..tasks.forget import erase
+    from ..tasks.review import Signature
+
+    if not names and len(settings.monitors) > 1:
+        raise click.UsageError("name the monitors: one id may mean different people in two logs")
+    for monitor in settings.chosen(names):
+        rows = erase(monitor, Signature(by, reason), id=id, person=person)
+        say(f"{monitor.name}: {rows:,} rows erased. The next run brings its figures up to date.")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@_names
+@pass_settings
+def backup(settings: Settings, folder: Path, names: tuple[str, ...]) -> None:
+    """Copy the stores, ledgers and policies to a new folder.
+
+    The copy is consistent even while flows are running.
+
+    \b
+    Example:
+      fairkeep backup backups/2026-03-04
+    """
+    from ..storage.backup import backup as copy
+
+    for monitor in settings.chosen(names):
+        if names or monitor.store.exists():
+            copy(monitor, folder)
+            say(f"{monitor.name}: copied to {folder}")
+        else:
+            say(f"{monitor.name}: has not run yet, so there is nothing to copy")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@_names
+@pass_settings
+def restore(settings: Settings, folder: Path, names: tuple[str, ...]) -> None:
+    """Put a backup back, where no store is in the way.
+
+    \b
+    Example:
+      fairkeep restore backups/2026-03-04 hiring
+    """
+    from ..storage.backup import restore as put_back
+
+    for monitor in settings.chosen(names):
+        put_back(monitor, folder)
+        say(f"{monitor.name}: restored from {folder}")

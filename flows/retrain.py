@@ -1,0 +1,42 @@
+"""The flow that an alarm starts, and that a person can start from the Prefect UI."""
+
+from typing import Annotated
+
+from prefect import flow
+from pydantic import Field
+
+from ..fairness.errors import FairkeepError
+from ..fairness.mitigations.catalog import REMEDIES
+from ..storage.ledger import SYSTEM
+from ..tasks.retrain import Request
+from .pipeline import report_retraining_failure, run_retraining
+from .prefect_steps import PrefectSteps, flow_settings, publish_summary
+from .steps import cluster
+
+DEPLOYMENT = "fairkeep"
+
+Method = Annotated[str, Field(json_schema_extra={"enum": ["any", *REMEDIES]})]
+
+
+@flow(name="retrain", flow_run_name="retrain {monitor}", persist_result=False)
+def retrain(monitor: str, reason: str, method: Method = "any", requested_by: str = "") -> None:
+    """Looks for a repair, tests it on held-out decisions, and proposes it for review.
+
+    Args:
+        monitor: The monitor's name in fairkeep.toml.
+        reason: Why you are retraining. It goes into the ledger.
+        method: One of the monitor's remedies, or any to compare them all.
+        requested_by: Your reviewer name; someone else then approves. If empty, two people must.
+    """
+    settings = flow_settings()
+    chosen = settings.monitor(monitor)
+    request = Request(requested_by.strip(), reason, None if method == "any" else method)
+    with cluster(settings.dask_scheduler) as spread:
+        steps = PrefectSteps(spread=spread)
+        try:
+            outcome = run_retraining(chosen, request, steps)
+        except FairkeepError as error:
+            if request.by == SYSTEM:  # A person who asked is looking at the run.
+                report_retraining_failure(chosen, error, steps)
+            raise
+    publish_summary("fairkeep-retrain", ["monitor", "result"], [[monitor, outcome]])

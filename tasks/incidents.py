@@ -1,0 +1,140 @@
+"""Compares a night's findings with the ledger: opens, follows and resolves incidents."""
+
+from datetime import UTC, date, datetime
+
+from ..fairness.tolerance import State
+from ..settings import Monitor
+from ..storage.health import FeedHealth
+from ..storage.ledger import Kind
+from ..storage.memos import remember
+from ..storage.queries import feed_health
+from ..storage.record import Incident, Problem, Stage
+from ..storage.status import AlarmStatus, Reading
+from .breaches import follow_breaches, individual_sentence
+from .measure import Judgement
+from .recording import Recorder, recording
+
+_TITLES = {
+    Problem.BREACH: ("fairness breach", "back within tolerance"),
+    Problem.STALE: ("the decision feed has stopped", "decisions are arriving again"),
+    Problem.REFUSED: ("a log was refused", "every log is being read again"),
+    Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
+    Problem.RETRAINING: ("retraining failed", "retraining works again"),
+}
+_FILES_NAMED = 3
+
+
+def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen: bool) -> None:
+    """Stores the night's state, with its incidents and alerts, in one transaction.
+
+    A `chosen` day that lies before data already judged is a look back, and touches no incident.
+    """
+    with recording(monitor, as_of) as recorder:
+        recorder.note_settings()
+        feed = feed_health(recorder.con, monitor, end=as_of)
+        silent = feed.last_day and (as_of - feed.last_day).days > monitor.stale_after_days
+        state = judged.figures.watch.state if judged else State.INCONCLUSIVE
+        judged_to = recorder.reading.judged_to if recorder.reading else None
+        if not (chosen and judged_to and as_of < judged_to):
+            judged_to = feed.last_day
+            # A review may have started another era since the figures were computed.
+            if judged and judged.figures.era == recorder.record.era(as_of):
+                follow_breaches(recorder, judged)
+            stopped = f"The last decision is dated {feed.last_day}; nothing later is being checked."
+            track(recorder, Problem.STALE, stopped if silent else None)
+            track(recorder, Problem.REFUSED, _refusals(feed))
+            _remind(recorder, state)
+        reading = Reading(
+            as_of=as_of,
+            ran_at=datetime.now(UTC).replace(microsecond=0),
+            state=State.STALE if silent and state is not State.BREACHED else state,
+            alarm=_alarm_status(judged),
+            feed=feed,
+            judged_to=judged_to,
+        )
+        remember(recorder.con, "reading", reading)
+
+
+def record_outcome(
+    monitor: Monitor, problem: Problem, as_of: date | None, failure: str | None
+) -> None:
+    """Notes that a flow failed for this monitor, or that it worked."""
+    with recording(monitor, as_of) as recorder:
+        track(recorder, problem, failure)
+        if failure and (incident := recorder.record.open_incident(problem)):
+            _remind_of(recorder, incident)
+
+
+def track(recorder: Recorder, problem: Problem, trouble: str | None) -> None:
+    """Keeps one incident open for as long as there is `trouble`."""
+    incident = recorder.record.open_incident(problem)
+    began, ended = _TITLES[problem]
+    if trouble and not incident:
+        recorder.alert(recorder.open(problem, trouble), began, trouble)
+    elif incident and not trouble:
+        entry = recorder.note(Kind.RESOLVED, f"{ended.capitalize()}.", incident=incident.id)
+        recorder.alert(entry, ended, f"This resolves {incident.id}.")
+    elif incident and trouble and trouble not in {entry.reason for entry in incident.entries}:
+        # Another file or another cause is news, though the incident is the same.
+        entry = recorder.note(Kind.WORSENED, trouble, incident=incident.id)
+        recorder.alert(entry, began, trouble)
+
+
+def _refusals(feed: FeedHealth) -> str | None:
+    named = [f"{each.file}: {each.cause}" for each in feed.refused[:_FILES_NAMED]]
+    more = len(feed.refused) - len(named)
+    return "; ".join(named) + (f"; and {more:,} more" if more else "") or None
+
+
+def _alarm_status(judged: Judgement | None) -> AlarmStatus | None:
+    if judged is None:
+        return None
+    if alarms := judged.figures.watch.open_alarms:
+        return AlarmStatus(alarms[0].date, alarms[0].sentence)
+    sentence = individual_sentence(judged.figures.watch)
+    return AlarmStatus(judged.figures.span.end, sentence) if sentence else None
+
+
+def _remind(recorder: Recorder, state: State) -> None:
+    record = recorder.record
+    chased = set()
+    for change in record.changes_in(Stage.PROPOSED, Stage.APPROVED):
+        incident = record.incidents.get(change.proposed.incident or "")
+        chased.add(incident and incident.id)
+        until = incident.snoozed_until if incident else None
+        if not _overdue(recorder, change.entries[-1].as_of) or (until and recorder.as_of < until):
+            continue
+        if change.state is Stage.PROPOSED:
+            title, advice = "still awaits review", "Approve or reject it."
+        else:
+            title = "is approved but not live"
+            advice = (
+                f"Have the serving system load it and log version {change.version}, or run "
+                f"`fairkeep live {change.id}` if it already does."
+            )
+        entry = recorder.note(Kind.REMINDED, f"{change.id} {title}.", change=change.id)
+        recorder.alert(entry, f"{change.id} {title}", change.trigger, advice)
+    for incident in list(record.incidents.values()):
+        # A breach whose repair is live needs more nights, not people.
+        mending = incident.problem is Problem.BREACH and state is not State.BREACHED
+        # A failure is reminded of when it happens again, since tonight may be the end of it.
+        failure = incident.problem in (Problem.FAILURE, Problem.RETRAINING)
+        if incident.is_open and incident.id not in chased and not mending and not failure:
+            _remind_of(recorder, incident)
+
+
+def _remind_of(recorder: Recorder, incident: Incident) -> None:
+    told = incident.last(Kind.REMINDED, Kind.PROPOSED, incident.raised.kind) or incident.raised
+    if incident.muted and told.seq < incident.muted.seq:
+        due = incident.snoozed_until and recorder.as_of >= incident.snoozed_until
+    else:
+        due = _overdue(recorder, told.as_of) and not (incident.muted and not incident.snoozed_until)
+    if due:
+        entry = recorder.note(Kind.REMINDED, "Still open.", incident=incident.id)
+        quiet = f"To stop reminders: fairkeep acknowledge {incident.id} --reason TEXT"
+        title = f"still open since {incident.opened.as_of}: {_TITLES[incident.problem][0]}"
+        recorder.alert(entry, title, incident.raised.reason, quiet)
+
+
+def _overdue(recorder: Recorder, since: date) -> bool:
+    return (recorder.as_of - since).days >= recorder.monitor.alerts.remind_days

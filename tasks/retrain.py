@@ -1,0 +1,256 @@
+"""Tries the permitted remedies on the latest decisions, and records what came of it."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, timedelta
+from importlib import import_module
+from typing import Any
+
+from duckdb import DuckDBPyConnection
+
+from ..fairness.data import Decisions
+from ..fairness.errors import FairkeepError
+from ..fairness.mitigations.catalog import REMEDIES
+from ..fairness.policy import VERSION_LENGTH
+from ..fairness.proposal import MAX_ROWS, Attempt, Repair, Rules, Verdict, worth_trying
+from ..fairness.results import Alarm
+from ..settings import Monitor
+from ..storage.ledger import SYSTEM, Entry, Kind, entries, stored_links
+from ..storage.memos import recall
+from ..storage.policies import load_policy, policy_folder, save_policy
+from ..storage.published import from_plain, to_plain
+from ..storage.queries import load_counts, load_decisions
+from ..storage.record import Change, Incident, Problem, Record, Stage
+from ..storage.status import Reading
+from ..storage.store import open_store
+from .measure import matured_until
+from .recording import recording
+from .review import Signature
+
+UNNAMED = "unnamed"
+_ATTEMPTS = (Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED)
+
+
+@dataclass(frozen=True)
+class Request:
+    """Who asks for a retraining, and why. By default it is Fairkeep, for the open breach."""
+
+    by: str = SYSTEM
+    reason: str = ""
+    method: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.by != SYSTEM:
+            Signature(self.by or UNNAMED, self.reason)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What one attempt works from."""
+
+    monitor: Monitor
+    request: Request
+    as_of: date
+    incident: Incident | None
+    alarm: Entry | None
+    attempts: tuple[Attempt, ...]
+    current: Change | None
+    decisions: Decisions
+
+
+def retraining_due(monitor: Monitor) -> str | None:
+    """A key for the attempt that the open breach now calls for, if it calls for one."""
+    with open_store(monitor) as con:
+        record, reading = _read(con, monitor)
+        incident = _calling(con, monitor, record, reading)
+    return f"{incident.id}-{incident.entries[-1].seq}-{reading.as_of}" if incident else None
+
+
+def prepare(monitor: Monitor, request: Request) -> Job | None:
+    """None where Fairkeep itself asks and nothing is due any more."""
+    if request.method and request.method not in monitor.remedies:
+        raise FairkeepError(
+            f"{monitor.name} does not list {request.method!r} in remedies; add it there first"
+        )
+    if not monitor.remedies:
+        raise FairkeepError(f"{monitor.name} only watches; list a method in its remedies")
+    with open_store(monitor) as con:
+        record, reading = _read(con, monitor)
+        if request.by == SYSTEM and not _calling(con, monitor, record, reading):
+            return None
+        if not reading.feed.rows:
+            raise FairkeepError(
+                f"{monitor.name} has no decisions up to {reading.as_of} to learn from"
+            )
+        era = record.era(reading.as_of)
+        incident = record.open_incident(Problem.BREACH)
+        return Job(
+            monitor=monitor,
+            request=request,
+            as_of=reading.as_of,
+            incident=incident,
+            alarm=_first_alarm(incident, record, reading.as_of),
+            attempts=_attempts(record),
+            current=record.changes.get(era.change or ""),
+            decisions=_latest(con, monitor, era.start, reading.as_of),
+        )
+
+
+def _latest(con: DuckDBPyConnection, monitor: Monitor, start: date | None, end: date) -> Decisions:
+    """Where outcomes take months, the latest rows have none, so matured ones are loaded too."""
+    matured = matured_until(monitor, end)
+    if matured is None or (start and matured < start):
+        return load_decisions(con, monitor, start=start, end=end, limit=MAX_ROWS)
+    ripe = load_decisions(con, monitor, start=start, end=matured, limit=MAX_ROWS)
+    later = matured + timedelta(days=1)
+    return ripe.followed_by(load_decisions(con, monitor, start=later, end=end, limit=MAX_ROWS))
+
+
+def search(job: Job, spread: Callable[..., Any] = map) -> Repair:
+    """Fits the candidates and puts the chosen one through the gate. It holds no lock."""
+    from ..fairness.repair import repair
+
+    monitor = job.monitor
+    raised = job.alarm.details["alarm"] if job.alarm else None
+    alarm = from_plain(Alarm, raised) if raised else None
+    estimator = _estimator(monitor)
+    rules = Rules(
+        tolerance=monitor.tolerance,
+        remedies=(job.request.method,) if job.request.method else monitor.remedies,
+        legal_basis=monitor.legal_basis,
+        max_accuracy_loss=monitor.max_accuracy_loss,
+        selection_rate=monitor.selection_rate,
+        bands=monitor.bands,
+        missing=monitor.missing,
+        id_column=monitor.id,
+        score_column=monitor.score,
+        matured_until=matured_until(monitor, job.as_of),
+    )
+    previous = job.current and load_policy(
+        policy_folder(monitor.policies, job.current.sha256), sha256=job.current.sha256
+    )
+    return repair(
+        job.decisions,
+        rules,
+        since=alarm.onset if alarm else None,
+        attempts=job.attempts,
+        alarmed=(alarm.group, alarm.reference, *alarm.others) if alarm else (),
+        previous=previous,
+        estimator=estimator,
+        spread=spread,
+    )
+
+
+def conclude(job: Job, result: Repair) -> str:
+    """Records a proposal, or why there is none yet, and says which in a sentence."""
+    monitor, request = job.monitor, job.request
+    why = " ".join(result.reasons)
+    if result.repeated:
+        return f"Nothing has changed since the last attempt. {why}"
+    saved = result.policy and save_policy(result.policy, monitor.policies)
+    with recording(monitor, job.as_of) as recorder:
+        record = recorder.record
+        facts: dict[str, Any] = {
+            "actor": request.by or UNNAMED,
+            "incident": job.incident.id if job.incident else None,
+            "attempt": result.attempt,
+            "trigger": request.reason or (job.alarm.reason if job.alarm else ""),
+        }
+        if not (saved and result.report):
+            waiting = result.verdict is Verdict.WAITING
+            kind = Kind.WAITING if waiting else Kind.NO_SAFE_REPAIR
+            told = job.incident and job.incident.last(kind)
+            entry = recorder.note(kind, why, candidates=list(result.candidates), **facts)
+            if job.incident and not waiting and not (told and told.seq > job.incident.raised.seq):
+                recorder.alert(entry, "no safe repair found", *result.reasons)
+            return f"{'No proposal yet' if waiting else 'No safe repair found'}. {why}"
+        id = f"{monitor.name}-c{len(record.changes) + 1}"
+        for older in record.changes_in(Stage.PROPOSED):
+            recorder.note(Kind.SUPERSEDED, f"{id} is newer.", change=older.id)
+        report, sha256 = result.report, saved[1]
+        entry = recorder.note(
+            Kind.PROPOSED,
+            report.why,
+            change=id,
+            method=report.method,
+            sha256=sha256,
+            version=sha256[:VERSION_LENGTH],
+            requested_by=request.by,
+            cause=job.alarm.details["cause"] if job.alarm else None,
+            report=report,
+            **facts,
+        )
+        review = f"Nothing changes until a person approves: fairkeep approve {id} --reason TEXT"
+        recorder.alert(entry, f"{id} awaits review", report.why, review)
+        return f"Proposed {id}. {report.why}"
+
+
+def _read(con: DuckDBPyConnection, monitor: Monitor) -> tuple[Record, Reading]:
+    reading = recall(con, "reading", Reading)
+    if reading is None:
+        raise FairkeepError(f"{monitor.name} has not run yet; start with `fairkeep run`")
+    return Record.of(entries(stored_links(con))), reading
+
+
+def _calling(
+    con: DuckDBPyConnection, monitor: Monitor, record: Record, reading: Reading
+) -> Incident | None:
+    """The open breach, if nobody is acting on it and there is enough new data to try (again)."""
+    incident = record.open_incident(Problem.BREACH)
+    looking_back = reading.judged_to and reading.as_of < reading.judged_to
+    if not (incident and monitor.remedies and reading.alarm) or looking_back:
+        return None
+    declined = incident.last(Kind.REJECTED, Kind.ROLLED_BACK)
+    if declined and declined.seq > incident.raised.seq:
+        return None
+    current = record.changes.get(record.era(reading.as_of).change or "")
+    on_trial = current and current.state is Stage.LIVE
+    if on_trial or record.changes_in(Stage.PROPOSED, Stage.APPROVED):
+        return None
+    last, settings = incident.last(*_ATTEMPTS), record.last(Kind.SETTINGS)
+    if last is None or last.seq < incident.raised.seq or (settings and last.seq < settings.seq):
+        return incident
+    attempt = from_plain(Attempt, last.details["attempt"])
+    start = attempt.until and attempt.until + timedelta(days=1)
+    matured = matured_until(monitor, reading.as_of)
+    end = matured if matured and _waits_for_outcomes(monitor) else reading.as_of
+    new_rows = int(load_counts(con, monitor, start=start, end=end).n.sum())
+    return incident if reading.as_of > last.as_of and worth_trying([attempt], new_rows) else None
+
+
+def _waits_for_outcomes(monitor: Monitor) -> bool:
+    judged_on_them = any(definition.needs_outcomes for definition in monitor.tolerance.limits)
+    return judged_on_them or all(REMEDIES[name].reads_outcomes for name in monitor.remedies)
+
+
+def _first_alarm(incident: Incident | None, record: Record, as_of: date) -> Entry | None:
+    alarms = incident.all(Kind.ALARM) if incident else []
+    era = to_plain(record.era(as_of))
+    return next((entry for entry in alarms if entry.details["era"] == era), None)
+
+
+def _attempts(record: Record) -> tuple[Attempt, ...]:
+    """Every attempt, by anyone, since the last fresh start: they share the gate's error rate."""
+    incident = record.open_incident(Problem.BREACH)
+    starts = [record.last(Kind.LIVE, Kind.ROLLED_BACK), incident and incident.opened]
+    after = max((entry.seq for entry in starts if entry), default=0)
+    made = (entry for entry in record.entries if entry.kind in _ATTEMPTS and entry.seq > after)
+    return tuple(from_plain(Attempt, entry.details["attempt"]) for entry in made)
+
+
+def _estimator(monitor: Monitor) -> Any:
+    """The team's own estimator, from a module that is installed or lies beside the settings."""
+    if monitor.estimator is None:
+        return None
+    module, name = monitor.estimator.split(":")
+    if str(monitor.root) not in sys.path:
+        sys.path.append(str(monitor.root))
+    try:
+        found = getattr(import_module(module), name)
+    except (ImportError, AttributeError) as error:
+        raise FairkeepError(
+            f"estimator = {monitor.estimator!r} cannot be loaded ({error}); "
+            "put the module beside fairkeep.toml"
+        ) from None
+    return found() if isinstance(found, type) or not hasattr(found, "fit") else found

@@ -1,0 +1,75 @@
+import pytest
+
+from fairkeep.fairness.errors import FairkeepError
+from fairkeep.fairness.tolerance import Tolerance
+from fairkeep.settings import Query, load_settings
+
+LEAST = """
+[monitors.hiring]
+logs = "logs/*.csv"
+id = "applicant"
+time = "decided_at"
+groups = ["race", "sex"]
+decision = { column = "hired", favorable = "yes" }
+"""
+
+
+def test_five_keys_are_enough_and_paths_follow_the_file(configure, tmp_path):
+    monitor = configure(LEAST).monitor("hiring")
+    assert monitor.store == tmp_path / ".fairkeep" / "hiring.duckdb"
+    assert monitor.root == tmp_path
+    assert monitor.tolerance == Tolerance(selection_ratio=0.8)
+    assert monitor.remedies == ("reweighing",)
+
+
+def test_monitors_keep_their_own_settings(configure):
+    lending = LEAST.replace("hiring", "lending").replace('"yes"', "[0, true]")
+    lending = lending.replace('"logs/*.csv"', '{ url_env = "DB", query = "SELECT 1" }')
+    settings = configure(LEAST + lending + "tolerance = { demographic_parity = 0.1 }")
+    assert settings.monitor("hiring").decision.favorable == ("yes",)
+    assert settings.monitor("lending").decision.favorable == ("0", "True")
+    assert settings.monitor("lending").logs == Query(url_env="DB", query="SELECT 1")
+    assert settings.monitor("lending").tolerance.limits == {"demographic_parity": 0.1}
+    assert settings.owner("lending-c3").name == "lending"
+
+
+def test_a_file_saved_by_notepad_loads(tmp_path):
+    (tmp_path / "fairkeep.toml").write_text(LEAST, encoding="utf-8-sig", newline="\r\n")
+    assert load_settings(tmp_path / "fairkeep.toml").monitor("hiring").id == "applicant"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LEAST.replace("groups", "gruops"), "monitors.hiring.gruops; did you mean groups?"),
+        (LEAST.replace("favorable", "favourable"), "did you mean favorable?"),
+        (LEAST.replace("monitors", "monitor"), "did you mean monitors?"),
+        (LEAST.replace('id = "applicant"', ""), "monitors.hiring.id is required"),
+        (LEAST.replace('{ column = "hired", favorable = "yes" }', '"hired"'), "must be a table"),
+        (LEAST.replace("decision =", "# "), "add decision = "),
+        (LEAST.replace("monitors.hiring", 'monitors."../x"'), "rename the monitor"),
+        (LEAST + "tolerance = { selection_ration = 0.8 }", "did you mean selection_ratio?"),
+        (LEAST + "tolerance = { selection_ratio = 80 }", "between 0 and 1, not 80"),
+        (LEAST + "tolerance = 0.8", "must be a table"),
+        (LEAST + "tolerance = { equalized_odds = 0.1 }", "needs an outcome"),
+        (LEAST + 'remedies = ["reweighting"]', "choose from reweighing"),
+        (LEAST + 'remedies = ["thresholds"]', "add legal_basis"),
+        (LEAST + 'timezone = "Eastern"', "is no time zone"),
+        (LEAST + "bands = { age = [40] }", "not in groups"),
+        (LEAST + 'features = ["hired"]', "not known before the decision"),
+        (LEAST + "window_days = 0", "monitors.hiring.window_days: "),
+        (LEAST + "score = model\n", "line 8"),
+        ("", "monitors is required"),
+    ],
+)
+def test_a_fault_gets_one_line_with_its_cause(configure, text, message):
+    with pytest.raises(FairkeepError) as error:
+        configure(text)
+    assert message in str(error.value)
+    assert "\n" not in str(error.value)
+
+
+def test_an_address_pasted_as_a_variable_is_not_echoed(configure):
+    with pytest.raises(FairkeepError, match="name of an environment variable") as error:
+        configure('[alerts]\nslack_env = "https://hooks.example/s3cret"' + LEAST)
+    assert "s3cret" not in str(error.value)

@@ -1,0 +1,240 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+
+from fairkeep.fairness.errors import FairkeepError
+from fairkeep.flows.pipeline import run_retraining
+from fairkeep.flows.steps import Steps
+from fairkeep.storage import ledger
+from fairkeep.storage.policies import load_policy
+from fairkeep.storage.status import read_status
+from fairkeep.storage.store import open_store
+from fairkeep.tasks.retrain import Request
+from fairkeep.tasks.review import Signature, approve, mark_live, reject, rollback
+from fairkeep.tasks.verify import verify
+from support import MONITOR, Employer, command
+
+ANN, BEN = Signature("first reviewer", "It holds up."), Signature("second reviewer", "Agreed.")
+
+
+@pytest.fixture(scope="module")
+def template(tmp_path_factory):
+    employer = Employer(tmp_path_factory.mktemp("proposed"))
+    assert [change.state for change in employer.breach().changes] == ["proposed"]
+    return employer
+
+
+@pytest.fixture
+def proposed(template, tmp_path):
+    """A project in breach, where `hiring-c1` awaits review."""
+    shutil.copytree(template.folder, tmp_path, dirs_exist_ok=True)
+    return Employer(tmp_path, template.day + timedelta(days=1))
+
+
+def states(employer):
+    return [change.state for change in read_status(employer.monitor).changes]
+
+
+def retrain_by(employer, who):
+    employer.work(10, n=4000, test_drop=0.35)
+    employer.night()
+    outcome = run_retraining(employer.monitor, Request(who, "A second look."), Steps())
+    assert outcome.startswith("Proposed"), outcome
+
+
+def test_changes_pass_through_every_state(proposed, receiver):
+    employer, monitor = proposed, proposed.monitor
+    retrain_by(employer, "analyst")
+    assert states(employer) == ["superseded", "proposed"]
+    with pytest.raises(FairkeepError, match="hiring-c1 is superseded"):
+        approve(monitor, "hiring-c1", ANN)
+    reject(monitor, "hiring-c2", ANN)
+    retrain_by(employer, "analyst")
+    with pytest.raises(FairkeepError, match="no approved policy"):
+        load_policy(monitor.policies)
+
+    approve(monitor, "hiring-c3", ANN)
+    employer.work(1, test_drop=0.35)
+    assert employer.night().state == "breached"  # Approved is not live.
+    assert states(employer) == ["superseded", "rejected", "approved"]
+    employer.deploy()
+    employer.work(1, test_drop=0.35)
+    assert employer.night().alarm is None
+    assert states(employer)[-1] == "live"
+    employer.work(14, n=4000, test_drop=0.35)
+    status = employer.night()
+    assert (status.state, status.incidents, states(employer)[-1]) == ("within", (), "verified")
+
+    employer.work(12, n=4000, test_drop=0.7)
+    assert [each.id for each in employer.night().incidents] == ["hiring-i2"]
+    approve(monitor, "hiring-c4", ANN)
+    employer.deploy()
+    employer.work(2, test_drop=1.5)
+    assert employer.night().state == "breached"
+    assert states(employer)[2:4] == ["verified", "ineffective"]
+    assert "ineffective" in receiver.events
+
+    with pytest.raises(FairkeepError, match="roll hiring-c4 back first"):
+        rollback(monitor, "hiring-c3", ANN)
+    before = len(employer.record.entries)
+    assert rollback(monitor, "hiring-c4", BEN).id == "hiring-c3"
+    assert states(employer)[3] == "rolled_back"
+    assert load_policy(monitor.policies).sha256 == employer.record.change("hiring-c3").sha256
+    assert len(employer.record.entries) == before + 1
+    assert verify(monitor)[0] == []
+
+
+def test_the_ledger_says_who_when_why_and_what(proposed):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    change = proposed.record.change("hiring-c1")
+    approval = change.entries[-1]
+    assert (approval.actor, approval.reason) == (ANN.actor, ANN.reason)
+    assert approval.details["sha256"] == load_policy(proposed.monitor.policies).sha256
+    assert approval.code == command("--version", cwd=proposed.folder).stdout.split()[-1]
+    assert proposed.record.entries[0].details["settings"]["groups"] == ["group"]
+    assert len(change.report.after.weights) == 4
+    assert [part.name for part in change.report.parts] == ["fit", "choose", "test"]
+    assert "group B" in change.trigger
+    assert "test" in change.cause
+    published = b"".join(p.read_bytes() for p in proposed.monitor.folder.rglob("*") if p.is_file())
+    assert b"-000001" not in published  # The end of an applicant's id.
+
+
+def test_whoever_asked_cannot_approve_unless_they_work_alone(proposed):
+    retrain_by(proposed, ANN.actor.upper())
+    with pytest.raises(FairkeepError, match="another person must approve"):
+        approve(proposed.monitor, "hiring-c2", ANN)
+    proposed.configure("single_reviewer = true")
+    assert approve(proposed.monitor, "hiring-c2", ANN).state == "approved"
+
+
+def test_an_unnamed_request_takes_two_approvers(proposed):
+    retrain_by(proposed, "")
+    assert approve(proposed.monitor, "hiring-c2", ANN).state == "proposed"
+    with pytest.raises(FairkeepError, match="needs a second person"):
+        approve(proposed.monitor, "hiring-c2", ANN)
+    assert approve(proposed.monitor, "hiring-c2", BEN).state == "approved"
+
+
+def test_approval_is_bound_to_the_policy_and_the_settings(proposed):
+    with pytest.raises(FairkeepError, match="not the one given"):
+        approve(proposed.monitor, "hiring-c1", ANN, "0" * 64)
+    with pytest.raises(FairkeepError, match="give a reason"):
+        Signature("someone", "  ")
+    proposed.configure("remedies = []")
+    with pytest.raises(FairkeepError, match="no longer in remedies"):
+        approve(proposed.monitor, "hiring-c1", ANN)
+
+
+def test_two_reviewers_at_once_get_one_decision(proposed):
+    with ThreadPoolExecutor() as pool:
+        acts = [pool.submit(act, proposed.monitor, "hiring-c1", ANN) for act in (approve, reject)]
+    assert sorted(act.exception() is None for act in acts) == [False, True]
+    assert len(proposed.record.change("hiring-c1").entries) == 2
+
+
+def test_a_rejected_repair_is_not_proposed_again(proposed):
+    reject(proposed.monitor, "hiring-c1", ANN)
+    proposed.work(10, n=4000, test_drop=0.35)
+    assert proposed.night().state == "breached"
+    assert states(proposed) == ["rejected"]
+
+
+def test_an_approved_change_that_never_goes_live_is_chased(proposed, receiver):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    for days in (6, 1, 1):
+        proposed.work(days, test_drop=0.35)
+        proposed.night()
+    chases = [each["title"] for each in receiver.accepted if each["event"] == "reminded"]
+    assert chases == ["hiring: hiring-c1 is approved but not live"]
+
+
+def test_an_operator_says_when_a_change_went_live_but_cannot_backdate_it(proposed):
+    proposed.configure(monitor=MONITOR.replace('version = "policy"', ""))
+    approve(proposed.monitor, "hiring-c1", ANN)
+    with pytest.raises(FairkeepError, match=f"must be {proposed.day} or later"):
+        mark_live(proposed.monitor, "hiring-c1", ANN, proposed.day - timedelta(days=5))
+    mark_live(proposed.monitor, "hiring-c1", ANN, proposed.day + timedelta(days=1))
+    proposed.deploy()
+    proposed.work(14, n=4000, test_drop=0.35)
+    assert proposed.night().state == "within"
+    assert states(proposed) == ["verified"]
+
+
+def test_a_trial_on_a_few_applicants_is_not_blamed_for_the_old_policy(proposed):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    new = load_policy(proposed.monitor.policies)
+
+    def trial(log):
+        few = log.index < 200
+        log.loc[few, "hired"] = ["yes" if each else "no" for each in new.decide(log[few])]
+        log.loc[few, "policy"] = new.version
+        return log
+
+    proposed.work(4, edit=trial, test_drop=0.35)
+    assert proposed.night().state == "breached"
+    assert states(proposed) == ["live"]
+
+
+def rehash_last(con):
+    [(seq, text)] = con.execute(
+        "SELECT seq, entry FROM ledger ORDER BY seq DESC LIMIT 1"
+    ).fetchall()
+    text = json.dumps(json.loads(text) | {"actor": "somebody else"})
+    con.execute(
+        "UPDATE ledger SET entry = ?, hash = ? WHERE seq = ?", [text, ledger.digest(text), seq]
+    )
+
+
+@pytest.mark.parametrize(
+    "tampering",
+    [
+        "UPDATE ledger SET entry = replace(entry, 'group B', 'group A') WHERE seq = 3",
+        "UPDATE ledger SET entry = 'x', hash = sha256('x') WHERE seq = 2",
+        "UPDATE ledger SET entry = entry || ' ', hash = sha256(entry || ' ') WHERE seq = 2",
+        "UPDATE ledger SET seq = 5 - seq WHERE seq IN (2, 3)",
+        "DELETE FROM ledger WHERE seq = 2",
+        "DELETE FROM ledger WHERE seq = (SELECT max(seq) FROM ledger)",
+        "DELETE FROM ledger",
+        rehash_last,
+    ],
+)
+def test_a_tampered_ledger_fails_verify_even_after_more_nights(proposed, tampering):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    assert verify(proposed.monitor)[0] == []
+    with open_store(proposed.monitor) as con:
+        tampering(con) if callable(tampering) else con.execute(tampering)
+    assert verify(proposed.monitor)[0]
+    status = proposed.night(idle=10)
+    assert (status.state, status.intact) == ("breached", False)
+    assert verify(proposed.monitor)[0]
+
+
+@pytest.mark.parametrize(
+    "name", ["*/policy.json", "*/weights.csv", "current.json", "../ledger.head"]
+)
+@pytest.mark.parametrize("removed", [False, True])
+def test_an_altered_file_fails_verify(proposed, name, removed):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    [path] = proposed.monitor.policies.glob(name)
+    path.unlink() if removed else path.write_bytes(path.read_bytes().replace(b"1", b"2"))
+    assert verify(proposed.monitor)[0]
+
+
+def test_an_altered_policy_cannot_be_approved_and_the_command_says_so(proposed):
+    assert command("verify", cwd=proposed.folder).returncode == 0
+    [path] = proposed.monitor.policies.glob("*/policy.json")
+    path.write_text(path.read_text() + " ")
+    assert command("verify", cwd=proposed.folder).returncode == 1
+    refused = command("approve", "hiring-c1", "--reason", "Fine", cwd=proposed.folder)
+    assert refused.returncode == 2
+    assert refused.stderr.startswith("Error: the policy files of hiring-c1 were altered")
+
+
+def test_an_alerts_id_witnesses_the_ledger(proposed, receiver):
+    proposed.night()
+    assert verify(proposed.monitor, receiver.accepted[0]["id"])[0] == []
+    assert verify(proposed.monitor, "0" * 64)[0] == ["no ledger entry has the given hash"]
