@@ -123,9 +123,9 @@ def _standings(
     hits, n = tally.trials(claim.metric, first=True)
 
     standings = []
-    for group in present:
+    for group in present.tolist():
         place = int(ranked[group].argmax())
-        other, gap = references[place], float(ranked[group, place])
+        other, gap = int(references[place]), float(ranked[group, place])
         if outside[group].any():
             verdict = Verdict.OUTSIDE
         elif (undecided & ~excused)[group].any():
@@ -147,7 +147,7 @@ def _standings(
                 reference=family.groups[other] if below else None,
                 metric=claim.metric,
                 n=int(n[group]),
-                figure=figures.estimate(int(group)),
+                figure=figures.estimate(group),
                 verdict=verdict,
                 people_needed=needed,
                 detectable=detectable,

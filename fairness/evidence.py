@@ -88,7 +88,7 @@ class Rounds:
 
     def pairs(self) -> Ints:
         """Rows of a group and a reference."""
-        both = self.n.any(axis=1)[:, None] & (self.eligible & (self.n > 0)).any(axis=1)
+        both = np.outer(self.n.any(axis=1), (self.eligible & (self.n > 0)).any(axis=1))
         np.fill_diagonal(both, False)
         return np.argwhere(both)
 

@@ -21,9 +21,7 @@ MISSING = frozenset(
 )
 """The keys that stand for no value, unless a caller lists its own."""
 
-_YES_NO = dict.fromkeys(("yes", "y", "true", "t"), "1") | dict.fromkeys(
-    ("no", "n", "false", "f"), "0"
-)
+_YES_NO = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 _NUMBER = re.compile(r"([+-]?)0*(\d+)(?:\.(\d*?)0*)?")
 _MOST_VALUES_QUOTED = 8
 

@@ -1,7 +1,7 @@
 """What measuring and watching report. Plain values only, so reading one imports no NumPy."""
 
 from dataclasses import asdict, dataclass
-from datetime import date
+from datetime import date as Date  # `Alarm.date` hides the plain name
 from enum import StrEnum
 from typing import Any
 
@@ -210,7 +210,7 @@ class Alarm:
     """One episode of one check in breach. Later days never change its key, date, group or onset."""
 
     key: str
-    date: date
+    date: Date
     """The day of the data on which the evidence crossed the line."""
     definition: Definition
     metric: str
@@ -218,7 +218,7 @@ class Alarm:
     group: Group
     """The first group to cross; its `segment` is the alarm's."""
     reference: Group
-    onset: date
+    onset: Date
     """About when the breach began."""
     figure: Estimate | None
     """From the onset until the group recovered, or else until the last day."""
@@ -234,7 +234,7 @@ class Alarm:
     """The other groups that crossed during the episode."""
     outstanding: tuple[Group, ...] = ()
     """Which of all these groups are not yet shown to be back within tolerance."""
-    cleared: date | None = None
+    cleared: Date | None = None
     """The day on which the last of them was."""
 
     @property
@@ -258,7 +258,7 @@ class Evidence:
     """The strongest evidence against one check: 0 is none, and 1 the line or an open breach."""
 
     definition: Definition
-    days: tuple[date, ...]
+    days: tuple[Date, ...]
     levels: tuple[float, ...]
 
 
@@ -273,14 +273,14 @@ class Watch:
     checks: tuple[Check, ...]
     """Judged on the last `window_days` of data, with each group's power."""
     evidence: tuple[Evidence, ...]
-    last_day: date | None
+    last_day: Date | None
 
     @property
     def open_alarms(self) -> tuple[Alarm, ...]:
         return tuple(alarm for alarm in self.alarms if alarm.cleared is None)
 
     @property
-    def first_alarm(self) -> date | None:
+    def first_alarm(self) -> Date | None:
         return self.alarms[0].date if self.alarms else None
 
 
@@ -288,8 +288,8 @@ class Watch:
 class Point:
     """A check's worst figure in one period, and whose it is."""
 
-    start: date
-    end: date
+    start: Date
+    end: Date
     n: int
     figure: Estimate | None
     group: Group | None

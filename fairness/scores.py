@@ -113,7 +113,9 @@ class Scores:
         whole = Tally(every.sum(axis=1), first.sum(axis=1), every.sum())
         promised = divide(chances[..., :UNREPORTED].sum(axis=(1, 2, 3)), known.sum(axis=1))
         gap = Bounds(*(part - promised for part in whole.rates("base_rate")))
-        tpr, fpr = _estimated_rates(every, chances if probabilities else None, measurable.all())
+        tpr, fpr = _estimated_rates(
+            every, chances if probabilities else None, bool(measurable.all())
+        )
 
         def curve(place: int) -> tuple[CalibrationBin, ...]:
             found = ((at, bin_rates.estimate((place, at))) for at in range(known.shape[1]))

@@ -1,0 +1,201 @@
+"""Prints a measurement as tables."""
+
+import shutil
+import sys
+from collections.abc import Iterable, Sequence
+from itertools import groupby
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ..fairness.results import Check, Estimate, GroupFigures, Measurement, Standing, Verdict
+from .console import say, say_wrapped
+
+_UNDEFINED = "-"
+_MOST_NAMED = 8
+_VERDICTS = {
+    Verdict.WITHIN: "within tolerance",
+    Verdict.OUTSIDE: "OUTSIDE tolerance",
+    Verdict.INCONCLUSIVE: "too little data",
+}
+
+
+def print_measurement(measurement: Measurement) -> None:
+    """Selection, outcomes and scores per group, where there are any, and then each check."""
+    figures = (*measurement.groups, *measurement.segments)
+    say(f"{measurement.rows:,} decisions, {measurement.selected:,} of them favorable.")
+    _print_groups(
+        figures,
+        ("Decisions", "Selection rate", "Impact ratio", "Notes"),
+        [
+            (f"{g.n:,}", _shown(g.selection_rate), _shown(g.impact_ratio), _notes(g))
+            for g in figures
+        ],
+    )
+    if any(g.outcome_coverage is not None for g in figures):
+        _print_groups(
+            figures,
+            ("Outcomes", "Base rate", "TPR", "FPR"),
+            [
+                (_shown(g.outcome_coverage, ".0%"), *_of_outcomes(g, g.base_rate, g.tpr, g.fpr))
+                for g in figures
+            ],
+        )
+        _print_groups(
+            figures,
+            ("Precision", "Accuracy", "AUC", "Calibration gap"),
+            [
+                (
+                    _shown(g.precision),
+                    *_of_outcomes(g, g.accuracy, g.auc),
+                    _shown(g.calibration_gap),
+                )
+                for g in figures
+            ],
+        )
+    _print_groups(
+        figures,
+        ("Mean score", "Scoring rate", "Pending TPR (estimate)", "Pending FPR (estimate)"),
+        [
+            (_shown(g.mean_score), *map(_shown, (g.scoring_rate, g.estimated_tpr, g.estimated_fpr)))
+            for g in figures
+        ],
+    )
+    say("\nBrackets hold 95% intervals. A dash is undefined.")
+    print_left_out(measurement)
+    say()
+    print_checks(measurement.checks)
+
+
+def print_local_law_144(measurement: Measurement) -> None:
+    """The columns that a New York City bias audit publishes (6 RCNY 5-301)."""
+    figures = measurement.groups
+    say("Selection rates")
+    _print_groups(
+        figures,
+        ("Applicants", "Selected", "Selection rate", "Impact ratio", "Notes"),
+        [
+            (f"{g.n:,}", f"{g.selected:,}", *_published(g, g.selection_rate, g.impact_ratio))
+            for g in figures
+        ],
+    )
+    if measurement.median_score is not None:
+        side = "above" if measurement.high_scores_favorable else "below"
+        say(f"\nScoring rates: the share {side} the median score of {measurement.median_score:g}")
+        _print_groups(
+            figures,
+            ("Applicants", "Scoring rate", "Impact ratio", "Notes"),
+            [(f"{g.n:,}", *_published(g, g.scoring_rate, g.scoring_ratio)) for g in figures],
+        )
+    say()
+    for attribute, n in measurement.unknown.items():
+        say(f"Not in the rows for {attribute}, because it is unknown: {n:,}")
+    _print_undecided(measurement)
+
+
+def print_checks(checks: Iterable[Check]) -> None:
+    """Each check's verdict, and the groups that are not within tolerance."""
+    for check in checks:
+        say(f"{check.definition} (limit {check.limit:g}): {_VERDICTS[check.verdict]}")
+        if check.reason:
+            say_wrapped("  ", f"Not measurable: {check.reason}.")
+        if not check.standings and check.figure:
+            say(f"  Agreement among neighbours: {check.figure:.3f}")
+        named = [one for one in check.standings if one.verdict is check.verdict and one.reference]
+        if check.verdict is Verdict.WITHIN:
+            named = [one for one in named if one is check.worst]
+        for one in named[:_MOST_NAMED]:
+            say_wrapped("  ", _standing(one))
+        if len(named) > _MOST_NAMED:
+            say(f"  and {len(named) - _MOST_NAMED:,} more; --json lists them all")
+        if small := check.too_small:
+            labels = "; ".join(group.label for group in small[:_MOST_NAMED])
+            more = f"; and {len(small) - _MOST_NAMED:,} more" if len(small) > _MOST_NAMED else ""
+            say_wrapped("  Too small to judge: ", labels + more)
+
+
+def _standing(one: Standing) -> str:
+    against = f" against {one.reference.label}" if one.reference else ""
+    metric = "" if one.metric == "selection_rate" else f"{one.metric.upper()} gap "
+    needs = (
+        f"; a verdict needs about {one.people_needed:,} more people" if one.people_needed else ""
+    )
+    return f"{one.group.label}: {metric}{_shown(one.figure)}{against}{needs}"
+
+
+def print_left_out(measurement: Measurement) -> None:
+    for attribute, rate in measurement.unknown_selection_rate.items():
+        n = measurement.unknown[attribute]
+        say(f"Unknown {attribute}: {n:,} decisions, selected at {rate:.3f}")
+    _print_undecided(measurement)
+
+
+def _print_undecided(measurement: Measurement) -> None:
+    if measurement.undecided:
+        say(f"Left out for want of a decision: {measurement.undecided:,}")
+
+
+def _shown(figure: Estimate | float | None, spec: str = ".3f") -> str:
+    if isinstance(figure, Estimate):
+        return f"{figure.value:{spec}} [{figure.low:.2f},{figure.high:.2f}]"
+    return _UNDEFINED if figure is None else f"{figure:{spec}}"
+
+
+def _of_outcomes(group: GroupFigures, *figures: Estimate | None) -> list[str]:
+    return ["not measurable" if group.outcomes_one_sided else _shown(one) for one in figures]
+
+
+def _published(group: GroupFigures, rate: Estimate | None, ratio: Estimate | None) -> list[str]:
+    return [
+        _shown(rate and rate.value, ".1%"),
+        _shown(ratio and ratio.value),
+        "under 2%" if group.small else "",
+    ]
+
+
+def _notes(group: GroupFigures) -> str:
+    notes = ["reference"] if group.is_reference else ["under 2%"] if group.small else []
+    if group.below_four_fifths:
+        notes.append("below 4/5")
+    if group.p_value is not None and group.standard_deviations is not None:
+        if group.exact_test and (group.below_four_fifths or group.p_value < 0.05):
+            notes.append(f"Fisher p={group.p_value:.2g}")
+        elif not group.exact_test and (group.below_four_fifths or group.standard_deviations <= -2):
+            notes.append(f"{group.standard_deviations:.1f} SD")
+    return ", ".join(notes)
+
+
+def _print_groups(
+    figures: Sequence[GroupFigures], headers: Sequence[str], rows: Sequence[Sequence[str]]
+) -> None:
+    """One section per attribute or intersection. Empty columns are left out, but for the first
+    two, and so is a table with nothing in it."""
+    filled = [any(row[at] not in ("", _UNDEFINED) for row in rows) for at in range(len(headers))]
+    if not any(filled):
+        return
+    kept = [at for at, any_value in enumerate(filled) if any_value or at < 2]
+    columns = [
+        Column(headers[at], justify="left" if headers[at] == "Notes" else "right", overflow="fold")
+        for at in kept
+    ]
+    table = Table(
+        Column("Group", overflow="fold"),
+        *columns,
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        pad_edge=False,
+    )
+    pairs = zip(figures, rows, strict=True)
+    for (names, segment), section in groupby(pairs, lambda p: (tuple(p[0].by), p[0].segment)):
+        table.add_row(Text(" x ".join(names) + (f" in {segment}" if segment else "")))
+        for group, row in section:
+            table.add_row(
+                Text("  " + ", ".join(group.by.values())), *(Text(row[at]) for at in kept)
+            )
+    width = max(shutil.get_terminal_size().columns, 60) if sys.stdout.isatty() else 200
+    console = Console(width=width, color_system=None)
+    with console.capture() as captured:
+        console.print(table)
+    say("\n" + "\n".join(line.rstrip() for line in captured.get().splitlines()))
