@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _EXIT_CODES = {"within": 0, "outside": 1, "inconclusive": 3}
 
 _LIMITS = {
-    Definition.SELECTION_RATIO: "Lowest ratio of selection rates.  [default: 0.8, if no limit is set]",
+    Definition.SELECTION_RATIO: "Lowest ratio of selection rates; 0.8 if no limit is given.",
     Definition.DEMOGRAPHIC_PARITY: "Largest difference of selection rates.",
     Definition.EQUAL_OPPORTUNITY: "Largest difference of true positive rates.",
     Definition.EQUALIZED_ODDS: "Largest difference of true, and of false, positive rates.",

@@ -22,12 +22,12 @@ _ROUND = 20
 """Quiet days are pooled until they hold this many decisions."""
 _MEMORY = 60
 """The rounds that set the bets and the stakes."""
-_BETS = np.geomspace(0.15, 4, 6)[:, None]
+_BETS = np.geomspace(0.2, 4, 6)[:, None]
 """In units of one over a typical round's standard error; each suits a breach of that size."""
 _BOLDEST = 6
 _MOST_AT_RISK = 0.9
 """Of the stake, on any one decision."""
-_HEAD_START = 0.1
+_HEAD_START = 0.05
 """The first day's share of a year's budget, since many a policy is unfair from the start."""
 _FIRST_RATES = np.array([0.01, 0.04, 0.15, 0.5, 0.85, 0.96])
 _FIRST_PRIOR = np.array([0.05, 0.1, 0.15, 0.5, 0.15, 0.05])
@@ -91,6 +91,11 @@ class Rounds:
         both = np.outer(self.n.any(axis=1), (self.eligible & (self.n > 0)).any(axis=1))
         np.fill_diagonal(both, False)
         return np.argwhere(both)
+
+    def current(self, group: Ints, other: Ints) -> Bools:
+        """Whether each comparison is still being made."""
+        seen = [self.past_n[who] + self.n[who] > 0 for who in (group, other)]
+        return seen[0] & seen[1] & self.eligible[other]
 
     def weights(self) -> tuple[Floats, Floats]:
         """Each group's weight in the stakes, and their products summed over all pairs.

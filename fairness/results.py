@@ -271,7 +271,7 @@ class Watch:
     alarms: tuple[Alarm, ...]
     """In order of date. A check has at most one open at a time."""
     checks: tuple[Check, ...]
-    """Judged on the last `window_days` of data, with each group's power."""
+    """On the last `window_days` of data, or since the latest breach began or ended."""
     evidence: tuple[Evidence, ...]
     last_day: Date | None
 

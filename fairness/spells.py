@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
-from math import ceil, log
+from math import ceil
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,9 +63,12 @@ class Detector:
                     rounds, chunk[at], stakes[at], whole_budget, log_e[at], worth[at]
                 )
                 spells += found
+            worth[~rounds.current(chunk[:, 0], chunk[:, 1])] = -np.inf
             strongest = np.maximum(strongest, worth.max(axis=0))
         latest = np.searchsorted(rounds.ends, np.arange(len(self.days)), side="right")
-        return spells, np.append(-np.inf, strongest)[latest]
+        age = self.days - np.append(self.days[0], self.days[rounds.ends])[latest]
+        fresh = age.astype(np.int64) <= self.window_days
+        return spells, np.where(fresh, np.append(-np.inf, strongest)[latest], -np.inf)
 
     def _follow(
         self,
@@ -146,11 +149,6 @@ class Detector:
             was_within=was_within or bool(earlier.high[0, 0] <= claim.largest_gap),
             cleared=None if cleared is None else self.days[cleared].item(),
         )
-
-
-def level(log_evidence: Floats, false_alarm_rate: float) -> Floats:
-    """Evidence on a scale from 0, one day's untouched stake, to 1, the line."""
-    return (1 + log_evidence / log(365 / false_alarm_rate)).clip(0, 1)
 
 
 def _first(flags: Bools, start: int = 0) -> int | None:

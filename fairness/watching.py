@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date
+from math import log
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,13 +11,15 @@ from numpy.typing import NDArray
 from .checks import judge, overall
 from .data import Counts, Floats
 from .errors import FairkeepError
-from .families import Family, families
+from .families import families
 from .metrics import Tally, claims, outcome_slots
 from .results import Alarm, Check, Evidence, Verdict, Watch
-from .spells import Detector, Spell, level
+from .spells import Detector, Spell
 from .tolerance import Definition, State, Tolerance
 
 _MOST_POINTS = 400
+_DOUBT = 0.3
+"""From this level of evidence, a calm past no longer vouches for the present."""
 
 
 def watch(
@@ -64,16 +67,21 @@ def watch(
                 strongest = np.maximum(strongest, daily)
         episodes = list(_episodes(spells))
         alarms += episodes
-        if own:
-            evidence.append(
-                _evidence(definition, days, level(strongest, false_alarm_rate), episodes)
-            )
         until = matured_until if definition.needs_outcomes else None
-        window = _window(tallies, days, window_days, until, spells)
-        rate = false_alarm_rate / max(definitions, 1)
-        checks.append(
-            judge(definition, tolerance, window, individual=individual, false_alarm_rate=rate)
+        window = _window(days, window_days, until, _turning_point(spells, episodes))
+        check = judge(
+            definition,
+            tolerance,
+            [(family, tally.pooled(window)) for family, tally in tallies],
+            individual=individual,
+            false_alarm_rate=false_alarm_rate / max(definitions, 1),
         )
+        if own:
+            levels = _levels(days, strongest, false_alarm_rate, episodes)
+            evidence.append(_evidence(definition, days, levels))
+            if check.verdict is Verdict.WITHIN and levels[-1] >= _DOUBT:
+                check = replace(check, verdict=Verdict.INCONCLUSIVE)
+        checks.append(check)
     return Watch(
         state=_state(alarms, checks),
         alarms=tuple(sorted(alarms, key=lambda alarm: alarm.date)),
@@ -102,30 +110,34 @@ def _episodes(spells: list[Spell]) -> Iterator[Alarm]:
         )
 
 
-def _window(
-    tallies: list[tuple[Family, Tally]],
-    days: NDArray[np.datetime64],
-    length: int,
-    until: date | None,
-    spells: list[Spell],
-) -> list[tuple[Family, Tally]]:
-    """The last `length` days of data, less any that belong to a breach which has since ended."""
-    end = len(days) if until is None else int(np.searchsorted(days, np.datetime64(until), "right"))
-    start = (
-        int(np.searchsorted(days, days[end - 1] - np.timedelta64(length - 1, "D"))) if end else 0
-    )
-    ended = [spell.recovered for spell in spells if spell.recovered]
-    if ended and len(ended) == len(spells):
-        start = max(start, int(np.searchsorted(days, np.datetime64(max(ended)))))
-    return [(family, tally.pooled(slice(start, end))) for family, tally in tallies]
+def _turning_point(spells: list[Spell], episodes: list[Alarm]) -> date:
+    """The open breach's onset, or the last one's end. Earlier days say little of today."""
+    if episodes and episodes[-1].cleared is None:
+        return episodes[-1].onset
+    return max((spell.recovered for spell in spells if spell.recovered), default=date.min)
 
 
-def _evidence(
-    definition: Definition, days: NDArray[np.datetime64], levels: Floats, episodes: list[Alarm]
-) -> Evidence:
+def _window(days: NDArray[np.datetime64], length: int, until: date | None, since: date) -> slice:
+    """The last `length` days of data up to `until`, and none before `since`."""
+    end = int(np.searchsorted(days, np.datetime64(until or date.max), side="right"))
+    if not end:
+        return slice(0)
+    start = max(days[end - 1] - np.timedelta64(length - 1, "D"), np.datetime64(since))
+    return slice(int(np.searchsorted(days, start)), end)
+
+
+def _levels(
+    days: NDArray[np.datetime64], log_worth: Floats, false_alarm_rate: float, episodes: list[Alarm]
+) -> Floats:
+    """Evidence on a scale from 0, one day's untouched stake, to 1, the line or an open breach."""
+    levels = (1 + log_worth / log(365 / false_alarm_rate)).clip(0, 1)
     for alarm in episodes:
         end = np.datetime64(alarm.cleared or date.max)
         levels[(days >= np.datetime64(alarm.date)) & (days < end)] = 1
+    return levels
+
+
+def _evidence(definition: Definition, days: NDArray[np.datetime64], levels: Floats) -> Evidence:
     starts = np.arange(0, len(days), -(-len(days) // _MOST_POINTS))
     ends = np.append(starts[1:], len(days)) - 1
     peaks = np.maximum.reduceat(levels, starts).round(3)
