@@ -10,7 +10,7 @@ from ..settings import Monitor
 from .basis import Basis, adapt, load_basis, require_current, save_basis
 from .corrections import remove
 from .counting import Stale, recount
-from .feeds import Feed, feeds_of
+from .feeds import Feed, feeds_of, over
 from .reading.values import read_ids
 from .store import literal, open_store, request_scrub, scalar, transaction
 
@@ -58,7 +58,7 @@ def forget(monitor: Monitor, *, id: str | None = None, person: str | None = None
     return erased
 
 
-def admitted(con: DuckDBPyConnection, feed: Feed, basis: Basis, rows: str) -> str:
+def admitted(con: DuckDBPyConnection, feed: Feed, basis: Basis, rows: pa.Table) -> str:
     """The condition that incoming `rows` meet unless they were forgotten or have expired."""
     conditions = [
         f"time >= '{basis.kept_from}'" if basis.kept_from and not feed.joins_on else "true"
@@ -66,10 +66,12 @@ def admitted(con: DuckDBPyConnection, feed: Feed, basis: Basis, rows: str) -> st
     if scalar(con, "SELECT count(*) FROM forgotten"):
         if "person" in feed.stored:
             # The other feeds may know a forgotten person's new decisions by their ids alone.
-            con.execute(
-                f"""INSERT INTO forgotten SELECT {_digest(basis, "'id'", "id")} FROM {rows}
+            over(
+                con,
+                rows,
+                f"""INSERT INTO forgotten SELECT {_digest(basis, "'id'", "id")} FROM given
                 WHERE {_digest(basis, "'person'", "person")} IN (FROM forgotten)
-                EXCEPT FROM forgotten"""
+                EXCEPT FROM forgotten""",
             )
         conditions += [
             f"{_digest(basis, literal(kind), 'id')} NOT IN (FROM forgotten)"

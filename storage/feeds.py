@@ -2,7 +2,9 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
+import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from ..settings import Monitor, Source
@@ -10,11 +12,13 @@ from .reading.jobs import Plan
 from .reading.rows import Field, Kind
 from .reading.sheet import column_key
 from .reading.vocabulary import Vocabulary
-from .store import quoted
+from .store import quoted, scalar
 
 MAX_GROUPS = 250
 MAX_VERDICTS = 100
 MAX_SEGMENTS = 10_000
+ROW_GROUP = 122_880
+"""DuckDB's unit of storage. It rewrites those that a write leaves part full."""
 TABLES = {"logs": "decisions", "outcome": "outcomes", "attributes": "attributes"}
 
 
@@ -129,6 +133,14 @@ def feeds_of(monitor: Monitor) -> list[Feed]:
 
 def columns_of(con: DuckDBPyConnection, table: str) -> list[str]:
     return [column[0] for column in con.execute(f"SELECT * FROM {table} LIMIT 0").description]
+
+
+def over(con: DuckDBPyConnection, given: pa.Table, query: str, *parameters: object) -> Any:
+    """`scalar`, for a query that scans the Arrow table `given` once."""
+    # DuckDB holds what is registered until the transaction ends; a spent iterator holds nothing.
+    batches = iter(given.to_batches(ROW_GROUP))
+    con.register("given", pa.RecordBatchReader.from_batches(given.schema, batches))
+    return scalar(con, query, *parameters)
 
 
 def joined(con: DuckDBPyConnection, monitor: Monitor, rows: str) -> str:

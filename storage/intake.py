@@ -10,14 +10,13 @@ from duckdb import DuckDBPyConnection
 from ..fairness.errors import FairkeepError
 from .basis import Basis
 from .erasure import admitted
-from .feeds import Feed
+from .feeds import ROW_GROUP, Feed, over
 from .reading.jobs import Closed, Event
 from .reading.rows import Batch
 from .store import scalar
 
-_CELLS_A_WRITE = 16_000_000
+_CELLS_A_WRITE = 7_000_000
 _BATCHES_A_WRITE = 1_000
-_ROW_GROUP = 122_880
 _LINES_OF_A_REFUSED_FILE = 1_000
 
 
@@ -100,7 +99,7 @@ class Intake:
                 self._rows.append((reading.number, event.rows))
                 self._cells += len(event.rows) * event.rows.num_columns
                 if self._cells >= _CELLS_A_WRITE or len(self._rows) >= _BATCHES_A_WRITE:
-                    self.flush()
+                    self._flush_row_groups()
         if closed.refusal:
             self._withdraw(reading)
             reading.refusal, self.refusals[reading.path] = str(closed.refusal), closed.refusal
@@ -121,12 +120,23 @@ class Intake:
             self.inserted -= scalar(self.con, query, reading.number)
         reading.rows = 0
 
+    def _flush_row_groups(self) -> None:
+        """Writes what is waiting, but for a part of the last batch that would not fill a group."""
+        number, last = self._rows[-1]
+        cut = len(last) - sum(len(rows) for _, rows in self._rows) % ROW_GROUP
+        if cut <= 0:
+            return self.flush()
+        self._rows[-1] = number, last[:cut]
+        self.flush()
+        self._rows, self._cells = [(number, last[cut:])], (len(last) - cut) * last.num_columns
+        return None
+
     def flush(self) -> None:
         if not self._rows:
             return
         numbers, tables = zip(*self._rows, strict=True)
         rows = pa.concat_tables(tables)
-        if len(rows) < 10_000 * len(tables):
+        if len(tables) > 1:
             rows = rows.combine_chunks()
         readings = np.repeat(np.array(numbers, dtype=np.int32), list(map(len, tables)))
         rows = rows.append_column("reading", pa.array(readings))
@@ -134,15 +144,16 @@ class Intake:
         extra = ", false AS matched" if self.feed.joins_on else ""
         if "person" in self.feed.stored:
             extra = ", CASE WHEN person IS NOT NULL THEN hash(person) END AS person_key"
-        self.con.register(
-            "incoming", pa.Table.from_batches(rows.to_batches(_ROW_GROUP), rows.schema)
-        )
-        self.inserted += scalar(
+        # A column left out is filled with nulls for less than it costs to scan them.
+        held = [name for name in rows.column_names if rows[name].null_count < len(rows)]
+        needed = {"id", "time", "person", "reading"}.intersection(rows.column_names)
+        rows = rows.select(list(dict.fromkeys([*held, *needed])))
+        self.inserted += over(
             self.con,
+            rows,
             f"""INSERT INTO {self.feed.table} BY NAME SELECT *, hash(id) AS key {extra}
-            FROM incoming WHERE {admitted(self.con, self.feed, self.basis, "incoming")}""",
+            FROM given WHERE {admitted(self.con, self.feed, self.basis, rows)}""",
         )
-        self.con.unregister("incoming")
 
     def finish(self, listed: Iterable[str]) -> None:
         """Records the readings. A refusal lasts until its file is read again or is gone."""
@@ -153,7 +164,8 @@ class Intake:
                 self.con.execute(f"DELETE FROM {table} WHERE list_contains(?, {column})", [lapsed])
         if self._outdated and self.earlier:
             paths, lines = zip(*self._outdated, strict=True)
-            self._with(
+            over(
+                self.con,
                 pa.table({"path": paths, "line": lines}),
                 """DELETE FROM quarantine q USING readings r, given g
                 WHERE q.reading = r.number AND r.path = g.path AND r.feed = ?
@@ -161,14 +173,9 @@ class Intake:
                 self.feed.name,
             )
         if self._bad:
-            self._with(pa.concat_tables(self._bad), "INSERT INTO quarantine BY NAME FROM given")
+            over(self.con, pa.concat_tables(self._bad), "INSERT INTO quarantine BY NAME FROM given")
         if last := self.taken:
             columns = {
                 f.name: [getattr(reading, f.name) for reading in last] for f in fields(Reading)
             }
-            self._with(pa.table(columns), "INSERT INTO readings BY NAME FROM given")
-
-    def _with(self, given: pa.Table, query: str, *parameters: object) -> None:
-        self.con.register("given", given)
-        self.con.execute(query, parameters)
-        self.con.unregister("given")
+            over(self.con, pa.table(columns), "INSERT INTO readings BY NAME FROM given")

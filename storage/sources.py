@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
@@ -30,6 +31,7 @@ from .store import scalar
 Spread = Callable[[Callable[[Any], Any], Any], Iterable[Any]]
 Progress = Callable[[str], object]
 _BYTES_A_WAVE = 256 << 20
+_SMALL = 16 << 20
 _DAY = 86_400
 
 
@@ -86,7 +88,7 @@ class Folder:
         for job in jobs:
             if self.spread is map or job.file.size > _BYTES_A_WAVE or len(jobs) == 1:
                 yield from self.spread(read_whole_file, wave) if wave else ()
-                yield read_file(job)
+                yield _ahead(read_file(job)) if job.file.size > _SMALL else read_file(job)
                 wave, size = [], 0
                 continue
             wave.append(job)
@@ -148,6 +150,16 @@ class Folder:
             self.contents.setdefault(reading.digest, []).append(reading)
             if reading.shape == self.shape:
                 self.order = self.order or reading.style
+
+
+def _ahead(events: Iterator[Event]) -> Iterator[Event]:
+    """Reads each batch while the one before is being written."""
+    with ThreadPoolExecutor(1) as thread:
+        event = next(events, None)
+        while event:
+            coming = thread.submit(next, events, None)
+            yield event
+            event = coming.result()
 
 
 def pull(intake: Intake, source: Query, plan: Plan, root: Path, today: date) -> Reading:

@@ -42,9 +42,9 @@ def read_delimited(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
         settled = waiting.first - 1 if waiting else block.settled
         open_end = () if block.finished else last_column
         yield replace(sheet, delimiter=delimiter, settled=settled, open_end=open_end)
-    start = waiting or Block("", 1, 0)
-    sheet, _ = _read_any(start, delimiter, layout, more_may_follow=False)
-    yield replace(sheet, delimiter=delimiter)
+    if waiting:
+        sheet, _ = _read_any(waiting, delimiter, layout, more_may_follow=False)
+        yield replace(sheet, delimiter=delimiter)
 
 
 def _reader(lines: list[str], delimiter: str, start: int = 0, strict: bool = False):  # noqa: ANN202

@@ -55,7 +55,8 @@ def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], Request], Iterat
         return read_json
     if name.endswith((".jsonl", ".ndjson")) or re.match(rb"\{[^\r\n]*\}\s*[\r\n]\s*\{", text):
         return read_json_lines
-    return read_json if re.match(rb'\{\s*"', text) else read_delimited
+    is_json = (text and name.endswith(".json")) or re.match(rb'\{\s*"', text)
+    return read_json if is_json else read_delimited
 
 
 def _read_parquet(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
@@ -83,8 +84,6 @@ def _read_parquet(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
                 }
                 yield Sheet(columns, np.arange(line, line + len(batch)))
                 line += len(batch)
-        if line == 1:
-            yield Sheet(dict.fromkeys(places, pa.nulls(0, pa.string())), np.arange(0))
     except OSError as error:
         # Arrow reports damage as an OSError too, but without an error number.
         if error.errno is None and type(error) is OSError:
@@ -118,7 +117,7 @@ def _stretches(file: pyarrow.parquet.ParquetFile, width: int) -> Iterator[list[i
 
 
 def _read_workbook(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
-    book = CalamineWorkbook.from_filelike(stream)
+    book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
     tables = [
         [list(map(_cell_text, row)) for row in cells]
         for name in book.sheet_names

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +14,6 @@ from ...fairness.errors import FairkeepError
 from .arrow import pc
 
 MAX_COLUMNS = 5_000
-_NAME_LIKE = re.compile(r"[^\W\d][\w .-]{0,40}")
 
 
 class MissingColumnError(FairkeepError):
@@ -52,6 +52,7 @@ class Sheet:
     """The column that ends an unfinished last line, and so may hold only part of its value."""
 
 
+@lru_cache(maxsize=2 * MAX_COLUMNS)
 def column_key(name: str) -> str:
     """What two spellings of a column's name share."""
     return re.sub(r"[\s_\-\ufeff]+", " ", name).strip().casefold()
@@ -77,13 +78,11 @@ def locate(names: Sequence[str], wanted: Sequence[str] | None) -> dict[str, list
 
 def _describe(absent: list[str], names: list[str], is_header: bool) -> str:
     cause = f"it has no column {', '.join(map(repr, absent[:8]))}"
-    # Where nothing matched, the supposed header may be a row about a person.
-    if not is_header and not (len(names) > 1 and all(map(_NAME_LIKE.fullmatch, names))):
-        return f"{cause}; if it has no header row, name its columns with header = [...]"
     if close := get_close_matches(absent[0], names, n=1):
         return f"{cause}; did you mean {close[0]!r}?"
+    # Where nothing matched, the supposed header may be a row about a person.
     if not is_header:
-        return f"{cause}; correct the names, or name its columns with header = [...]"
+        return f"{cause}; correct that or, with no header row, name its columns with header = [...]"
     return f"{cause}; its columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}"
 
 

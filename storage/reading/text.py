@@ -41,7 +41,7 @@ class Block:
 def decode(data: bytes) -> str:
     """Text from UTF-8 or Windows-1252, or from whatever a byte-order mark names."""
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
+    if text.count("\0", 0, 1000) > 0.01 * min(len(text), 1000):
         raise FairkeepError("it is not text in a known encoding; save it as UTF-8")
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 

@@ -22,7 +22,7 @@ _NEVER = np.datetime64("NaT", "us")
 _EARLIEST, _LATEST = np.datetime64("1971-01-01", "us"), np.datetime64("2200-01-01", "us")
 _PARTS = (
     r"(?i)^(?P<date>.*?)(?:(?:T|_|,? +(?:at )?)(?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)"
-    r"(?::(?P<s>[0-5]\d(?:[.,]\d+)?))?[\s\x{202f}]*(?:(?P<half>[ap])\.?m\.?)?"
+    r"(?::(?P<s>[0-5]\d(?:[.,]\d+)?))? *(?:(?P<half>[ap])\.?m\.?)?"
     r" *(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?)(?:\[.*\])?)?$"
 )
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([/. -]) ?(\d\d?)\2 ?(\d{1,4})\.?")
@@ -38,6 +38,8 @@ class Clock:
     date_format: str | None = None
     order: str | None = None
     """`dmy`, `mdy` or `ymd`, once dates such as 01/02/2026 have shown it."""
+    spelling: str | None = None
+    """That order as a `date_format`."""
 
     def read(self, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The local time of each value, null if unreadable; and in UTC those that named a zone."""
@@ -65,7 +67,7 @@ class Clock:
         if values.type != pa.string() and not self.date_format:
             return _from_numbers(values.cast(pa.float64(), safe=False).to_numpy(False))
         encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
-        moments, zoned = self._from_text(encoded.dictionary)
+        moments, zoned = self._from_text(pc.utf8_normalize(encoded.dictionary, "NFKC"))
         rows = encoded.indices.to_numpy()
         return moments[rows], zoned[rows]
 
@@ -142,14 +144,14 @@ class Clock:
                 f"the column {self.column!r} mixes day-first and month-first dates; write them "
                 "one way, or say which is right with date_format"
             )
+        year = "%Y" if len(dates[0][4]) == 4 else "%y"
+        formats = [("%" + f"{dates[0][2]}%".join(order)).replace("%y", year) for order in orders]
         if len(orders) == 1:
-            self.order = orders[0]
+            self.order, self.spelling = orders[0], formats[0]
         elif any(read[order] != read[orders[0]] for order in orders):
-            year = "%Y" if len(dates[0][4]) == 4 else "%y"
-            choices = ['"%' + f"{dates[0][2]}%".join(order) + '"' for order in orders]
+            choices = " or ".join(f'"{spelling}"' for spelling in formats)
             raise FairkeepError(
-                f"the dates in the column {self.column!r} {AMBIGUOUS}; "
-                f"set date_format = {' or '.join(choices).replace('%y', year)}"
+                f"the dates in the column {self.column!r} {AMBIGUOUS}; set date_format = {choices}"
             )
         return orders[0]
 

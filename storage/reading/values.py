@@ -112,9 +112,10 @@ def _spelt_numbers(
     distinct = bare = encoded.dictionary
     scale = None
     if pc.match_substring_regex(distinct, r"[^\d.,eE+-]").true_count:
-        scale = np.where(flags(pc.ends_with(distinct, "%")), 100.0, 1.0)
+        bare = pc.utf8_normalize(bare, "NFKC")
+        scale = np.where(flags(pc.ends_with(bare, "%")), 100.0, 1.0)
         for pattern, replacement in (
-            (r"[\p{Sc}]\s*|\s*[\p{Sc}%]$|[\x{a0}\x{202f}'’]", ""),
+            (r"[\p{Sc}]\s*|\s*[\p{Sc}%]$|['’]", ""),
             (r"(\d) (\d{3})\b", r"\1\2"),
             (r"(\d) (\d{3})\b", r"\1\2"),
             (r"^\((.*)\)$|^−(.*)$", r"-\1\2"),
