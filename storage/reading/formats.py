@@ -117,11 +117,12 @@ def _stretches(file: pyarrow.parquet.ParquetFile, width: int) -> Iterator[list[i
 
 
 def _read_workbook(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
-    book = CalamineWorkbook.from_filelike(stream, load_merged_cells=False)
+    book = CalamineWorkbook.from_filelike(stream)
+    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
     tables = [
-        [list(map(_cell_text, row)) for row in cells]
-        for name in book.sheet_names
-        if (cells := book.get_sheet_by_name(name).to_python(skip_empty_area=False))
+        [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
+        for sheet in sheets
+        if sheet.height
     ]
     tables = [rows for rows in tables if any(map(any, rows[:HEAD_ROWS]))]
     if not tables:

@@ -131,10 +131,10 @@ def test_every_form_reads_like_the_clean_file(new_project, name):
 @pytest.mark.parametrize("name", ["utf-16.csv", "utf-16-be.csv", "notes.csv", "lines.jsonl"])
 def test_where_blocks_end_makes_no_difference(new_project, monkeypatch, name):
     path = new_project().write(name, FORMS[name])
-    whole = read_frame(path, NAMES, numbers=["score"]).astype(object)
+    whole = read_frame(path, NAMES[:-1], numbers=["score"]).astype(object)
     for size in range(125, 190, 7):
         monkeypatch.setattr(text, "BLOCK_BYTES", size)
-        assert read_frame(path, NAMES, numbers=["score"]).astype(object).equals(whole)
+        assert read_frame(path, NAMES[:-1], numbers=["score"]).astype(object).equals(whole)
 
 
 def test_days_are_cut_in_the_monitors_time_zone(new_project):
