@@ -1,0 +1,157 @@
+"""The commands for people who read and review: the dashboard, its reviewers, and reports."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import date
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING
+
+import click
+
+from ..fairness.errors import FairkeepError
+from .options import Day, pass_settings
+
+if TYPE_CHECKING:
+    from ..dashboards.change import ChangeView
+    from ..dashboards.monitor import MonitorView
+    from ..settings import Settings
+
+
+@click.command(epilog="Example: fairkeep dashboard --sign-in dana")
+@click.option("--host", help="The address to listen on.  [default: this machine only]")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), help="The port.  [default: that of dashboard_url]"
+)
+@click.option("--sign-in", metavar="NAME", help="Print a link that signs this reviewer in once.")
+@pass_settings
+def dashboard(settings: Settings, host: str | None, port: int | None, sign_in: str | None) -> None:
+    """Serve the dashboard until Ctrl-C.
+
+    Deciding needs a sign-in, and so does reading from any other machine.
+    """
+    from ..dashboards.serving import running_dashboard, sign_in_link
+
+    with suppress(KeyboardInterrupt), running_dashboard(settings, host, port) as address:
+        click.echo(f"The dashboard is at {address}. Press Ctrl-C to stop it.")
+        if sign_in:
+            click.echo(f"Sign in as {sign_in}: {sign_in_link(settings, sign_in, address)}")
+        Event().wait()
+
+
+@click.group(epilog="Example: fairkeep reviewer add dana")
+def reviewer() -> None:
+    """Choose who may sign in to the dashboard."""
+
+
+@reviewer.command(epilog="Example: fairkeep reviewer add dana")
+@click.argument("name")
+@pass_settings
+def add(settings: Settings, name: str) -> None:
+    """Add a reviewer, and print their key once.
+
+    The ledger records their decisions under NAME. Use the name that they give to --by.
+    """
+    from ..storage.reviewers import add_reviewer
+
+    key = add_reviewer(settings, name)
+    click.echo(f"Give {name} this key. It is not stored, and cannot be shown again.", err=True)
+    click.echo(key)
+
+
+@reviewer.command(epilog="Example: fairkeep reviewer remove dana")
+@click.argument("name")
+@pass_settings
+def remove(settings: Settings, name: str) -> None:
+    """Remove a reviewer, which signs them out at once."""
+    from ..storage.reviewers import remove_reviewer
+
+    remove_reviewer(settings, name)
+    click.echo(f"Removed {name}.")
+
+
+@reviewer.command("list", epilog="Example: fairkeep reviewer list")
+@pass_settings
+def list_reviewers(settings: Settings) -> None:
+    """List the reviewers."""
+    from ..storage.reviewers import reviewers
+
+    lines = [
+        f"{each.name} (added {each.added:%Y-%m-%d}{'' if each.key else ', no key'})"
+        for each in reviewers(settings)
+    ]
+    click.echo("\n".join(lines) or "No reviewers yet. Add one with `fairkeep reviewer add NAME`.")
+
+
+@click.command(epilog="Example: fairkeep report hiring --from 2026-01-01 --out hiring.html")
+@click.argument("name")
+@click.option(
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The HTML file. The tables go in a folder beside it.  [default: NAME.html]",
+)
+@click.option("--from", "start", type=Day(), help="The first day.  [default: the log's first]")
+@click.option("--to", "end", type=Day(), help="The last day.  [default: that of the last run]")
+@click.option("--audit-pack", is_flag=True, help="Add the settings, the ledger and the method.")
+@pass_settings
+def report(
+    settings: Settings,
+    name: str,
+    out: Path | None,
+    start: date | None,
+    end: date | None,
+    audit_pack: bool,
+) -> None:
+    """Write a printable report on a monitor or a change.
+
+    NAME is a monitor's name or a change's id. Without --from and --to, a monitor's report covers
+    its current policy, as of the last run.
+    """
+    from ..dashboards.reports import write_report
+
+    if name not in settings.monitors and name.rpartition("-")[0] in settings.monitors:
+        if start or end:
+            raise FairkeepError("--from and --to are for a monitor; a change has its own days")
+        view = _change_view(settings, name)
+    else:
+        view = _monitor_view(settings, name, start, end)
+    out = out or Path(f"{name}.html")
+    folder = write_report(view, out, audit_pack)
+    click.echo(f"Wrote {out}, with its tables in {folder}.")
+
+
+def _change_view(settings: Settings, id: str) -> ChangeView:
+    from ..dashboards.change import ChangeView
+    from ..dashboards.snapshot import Snapshot
+
+    snapshot = Snapshot(settings.owner(id))
+    return ChangeView(snapshot, snapshot.record.change(id))
+
+
+def _monitor_view(
+    settings: Settings, name: str, start: date | None, end: date | None
+) -> MonitorView:
+    from ..dashboards.monitor import MonitorView
+    from ..dashboards.snapshot import Snapshot
+    from ..storage.figures import Window
+
+    snapshot = Snapshot(settings.monitor(name))
+    feed, figures = snapshot.status.feed, snapshot.figures
+    if not (feed and figures):
+        raise FairkeepError(f"{name} has no figures yet; start with `fairkeep run`")
+    if not (start or end):
+        return MonitorView.latest(snapshot, "policy")
+    if start and end and start > end:
+        raise FairkeepError(f"--from {start} is after --to {end}; swap them")
+
+    from ..tasks.measure import measure_period
+
+    end = end or figures.as_of
+    found = measure_period(snapshot.monitor, start, end)
+    if found is None:
+        raise FairkeepError(
+            f"{name} has no decisions in that period; they run from {feed.first_day} "
+            f"to {feed.last_day}"
+        )
+    return MonitorView.over(snapshot, Window(start or feed.first_day or end, end), *found)

@@ -1,0 +1,37 @@
+"""The templates, and what they may call. Everything that they print is escaped."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from ..fairness.results import SMALL_CELL
+from . import wording
+from .tables import Badge, Link, beside
+
+STATIC = Path(__file__).parent / "static"
+
+_templates = Environment(
+    loader=FileSystemLoader(Path(__file__).parent / "templates"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"say": wording, "beside": beside, "SMALL_CELL": SMALL_CELL}
+_templates.filters |= {
+    "as": format,
+    "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+}
+_templates.tests |= {
+    "badge": lambda value: isinstance(value, Badge),
+    "link": lambda value: isinstance(value, Link),
+}
+
+
+def render(template: str, **context: Any) -> str:
+    """`printed` makes a report of a page's parts: every row, and no link or form."""
+    defaults = dict.fromkeys(("printed", "reviewer", "sign_in", "notice", "error", "form"))
+    return _templates.get_template(template).render(defaults | context)

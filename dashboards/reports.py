@@ -1,0 +1,71 @@
+"""Writes a report: one HTML file that needs nothing else, and its tables in a folder beside it."""
+
+import json
+from base64 import b64encode
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+
+from ..fairness.errors import FairkeepError
+from ..storage.ledger import Kind
+from ..storage.published import to_json, write_file
+from .change import ChangeView
+from .context import ledger_table
+from .monitor import MonitorView
+from .rendering import STATIC, render
+
+_CONTENTS = "SHA256SUMS"
+
+
+def write_report(view: MonitorView | ChangeView, out: Path, audit_pack: bool = False) -> Path:
+    """Returns the folder of tables. An audit pack adds the settings, the ledger and the method."""
+    snapshot = view.snapshot
+    folder = out.with_name(f"{out.stem}-files")
+    files = {f"{name}.csv": table.csv() for name, table in view.tables.items()}
+    pack = None
+    if audit_pack:
+        recorded = snapshot.record.last(Kind.SETTINGS)
+        settings = recorded.details["settings"] if recorded else {}
+        ledger = ledger_table(snapshot.record.entries, "ledger", "Entries")
+        pack = {"settings": settings, "recorded": recorded, "ledger": ledger}
+        files["ledger.csv"] = ledger.csv()
+        files["ledger.jsonl"] = b"".join(to_json(link) + b"\n" for link in snapshot.links)
+        files["settings.json"] = json.dumps(settings, indent=2, ensure_ascii=False).encode()
+    style = (STATIC / "style.css").read_text(encoding="utf-8")
+    page = render(
+        "report.html",
+        printed=True,
+        view=view,
+        of_change=isinstance(view, ChangeView),
+        pack=pack,
+        folder=folder.name,
+        style=style,
+        style_hash=b64encode(sha256(style.encode()).digest()).decode(),
+        written=datetime.now(UTC),
+        version=version("fairkeep"),
+    )
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        write_file(out, page.encode())
+        _write_folder(folder, files)
+    except OSError as error:
+        raise FairkeepError(f"{out} cannot be written: {error.strerror}; change --out") from None
+    return folder
+
+
+def _write_folder(folder: Path, files: dict[str, bytes]) -> None:
+    """Also removes what an earlier report wrote here and this one lacks, and nothing else."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    contents = folder / _CONTENTS
+    earlier = contents.read_text(errors="replace").splitlines() if contents.exists() else []
+    for path in list(folder.glob("*.*")):
+        if path.is_file() and _line(path.name, path.read_bytes()) in earlier:
+            path.unlink()
+    for name, content in files.items():
+        write_file(folder / name, content)
+    write_file(contents, "".join(f"{_line(*file)}\n" for file in files.items()).encode())
+
+
+def _line(name: str, content: bytes) -> str:
+    return f"{sha256(content).hexdigest()}  {name}"

@@ -1,0 +1,112 @@
+"""A monitor as its published files show it. Each is read when first needed, and only once."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from ..fairness.tolerance import State
+from ..settings import Monitor
+from ..storage.figures import Drift, Figures, read_drift, read_figures
+from ..storage.ledger import Link, entries, published_links
+from ..storage.record import Record, Stage
+from ..storage.status import ChangeStatus, Status, read_status
+from ..tasks.verify import faults_of
+from .tables import Badge
+from .wording import STATES, ago, counted
+
+T = TypeVar("T")
+_PUBLISHING_SECONDS = 0.25
+
+
+class Snapshot:
+    def __init__(self, monitor: Monitor) -> None:
+        self.monitor, self.name = monitor, monitor.name
+        self._unreadable: set[Callable[[Monitor], object]] = set()
+        self.status = self._read(read_status) or Status()
+
+    @cached_property
+    def figures(self) -> Figures | None:
+        return self._read(read_figures)
+
+    @cached_property
+    def drift(self) -> Drift | None:
+        return self._read(read_drift)
+
+    @cached_property
+    def links(self) -> list[Link]:
+        return self._read(published_links) or []
+
+    @cached_property
+    def record(self) -> Record:
+        return Record.of(entries(self.links))
+
+    @cached_property
+    def faults(self) -> list[str]:
+        """How the published ledger and the policy files differ from what was written."""
+        if self.links and not faults_of(self.monitor, self.links):
+            return []
+        # A writer replaces these files one after another, so a fault counts only if it lasts.
+        time.sleep(_PUBLISHING_SECONDS if self.links else 0)
+        links = self._read(published_links)
+        if links is None:
+            return ["ledger.jsonl was altered, and cannot be read"]
+        if faults := faults_of(self.monitor, links):
+            return faults
+        return [] if self.status.intact else ["the last run found the store's ledger altered"]
+
+    @property
+    def neglected(self) -> bool:
+        """Whether runs have stopped, which no run can report."""
+        ran_at = self.status.ran_at
+        return bool(ran_at and (datetime.now(UTC) - ran_at).days > self.monitor.stale_after_days)
+
+    @property
+    def state(self) -> State | None:
+        """None before the first run."""
+        status = self.status
+        if status.state is not State.BREACHED and (self.neglected or self._unreadable):
+            return State.STALE
+        return status.state if status.ran_at or status.incidents else None
+
+    @property
+    def badge(self) -> Badge:
+        return STATES[self.state] if self.state else Badge("Not run yet")
+
+    @property
+    def awaiting(self) -> list[ChangeStatus]:
+        """The changes that wait for a person: to be reviewed, or to be put live."""
+        waiting = (Stage.PROPOSED, Stage.APPROVED)
+        return [change for change in self.status.changes if change.state in waiting]
+
+    @property
+    def warnings(self) -> list[str]:
+        """What is wrong beyond the open incidents."""
+        status, found = self.status, []
+        if not status.intact:
+            found.append("The ledger or a policy file was altered. Run fairkeep verify.")
+        if self._unreadable:
+            found.append("Some published figures cannot be read. The next run writes them again.")
+        if self.neglected and status.ran_at:
+            found.append(f"The last run was {ago(status.ran_at)}. Check that the schedule is on.")
+        for each in status.undelivered:
+            where = f"not delivered to {each.channel}" if each.channel else "reached nobody"
+            found.append(f"{counted(each.alerts, 'alert')} {where}: {each.failure}")
+        return found
+
+    @property
+    def urgency(self) -> tuple[bool, int, bool]:
+        """Sorts those that need a person first."""
+        troubled = self.status.incidents or self.awaiting or not self.status.intact
+        rank = list(STATES).index(self.state or State.INCONCLUSIVE)
+        return not (troubled or self.state in (State.BREACHED, State.STALE)), rank, not self.state
+
+    def _read(self, reader: Callable[[Monitor], T]) -> T | None:
+        try:
+            return reader(self.monitor)
+        except ValidationError:
+            self._unreadable.add(reader)
+            return None

@@ -1,0 +1,86 @@
+"""The plain words for each state, check and entry."""
+
+from datetime import UTC, datetime
+
+from ..fairness.results import Verdict
+from ..fairness.tolerance import Definition, State
+from ..storage.record import Problem, Stage
+from .tables import Badge
+
+STATES = {
+    State.BREACHED: Badge("Breached", "bad"),
+    State.STALE: Badge("Stale", "warn"),
+    State.INCONCLUSIVE: Badge("Inconclusive"),
+    State.WITHIN: Badge("Within tolerance", "good"),
+}
+VERDICTS = {
+    Verdict.OUTSIDE: Badge("Outside", "bad"),
+    Verdict.INCONCLUSIVE: Badge("Inconclusive"),
+    Verdict.TOO_SMALL: Badge("Too few to tell"),
+    Verdict.WITHIN: Badge("Within", "good"),
+}
+STAGES = {
+    Stage.PROPOSED: Badge("Awaits review", "act"),
+    Stage.APPROVED: Badge("Approved, not live", "warn"),
+    Stage.LIVE: Badge("Live, being checked"),
+    Stage.VERIFIED: Badge("Verified", "good"),
+    Stage.INEFFECTIVE: Badge("Ineffective", "bad"),
+    Stage.REJECTED: Badge("Rejected"),
+    Stage.SUPERSEDED: Badge("Superseded"),
+    Stage.ROLLED_BACK: Badge("Rolled back"),
+}
+PROBLEMS = {
+    Problem.BREACH: "Fairness breach",
+    Problem.STALE: "The decision feed has stopped",
+    Problem.REFUSED: "A log was refused",
+    Problem.FAILURE: "The nightly run failed",
+    Problem.RETRAINING: "Retraining failed",
+}
+QUESTIONS = {
+    Definition.SELECTION_RATIO: "Is each group selected nearly as often as any other?",
+    Definition.DEMOGRAPHIC_PARITY: "Are the groups' selection rates close together?",
+    Definition.EQUAL_OPPORTUNITY: "Among people with a good outcome, is each group selected alike?",
+    Definition.EQUALIZED_ODDS: "Among people with the same outcome, is each group selected alike?",
+    Definition.INDIVIDUAL_FAIRNESS: "Do like people get like decisions?",
+}
+MEANINGS = {
+    Definition.SELECTION_RATIO: "the lowest ratio of two groups' selection rates",
+    Definition.DEMOGRAPHIC_PARITY: "the largest difference of selection rates",
+    Definition.EQUAL_OPPORTUNITY: "the largest difference of true positive rates",
+    Definition.EQUALIZED_ODDS: "the largest difference of true, and of false, positive rates",
+    Definition.INDIVIDUAL_FAIRNESS: "the agreement of decisions among nearest neighbours",
+}
+METRICS = {
+    "selection_rate": "selection rate",
+    "tpr": "true positive rate",
+    "fpr": "false positive rate",
+}
+
+
+def words(name: str) -> str:
+    """One of Fairkeep's own names, such as `no_safe_repair`, as a heading."""
+    return name.replace("_", " ").capitalize()
+
+
+def higher_is_better(definition: Definition) -> bool:
+    return definition in (Definition.SELECTION_RATIO, Definition.INDIVIDUAL_FAIRNESS)
+
+
+def limit_of(definition: Definition, limit: float) -> str:
+    return f"at {'least' if higher_is_better(definition) else 'most'} {limit:g}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def ago(at: datetime) -> str:
+    seconds = (datetime.now(UTC) - at).total_seconds()
+    for length, unit in ((86_400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= length:
+            return f"{counted(int(seconds // length), unit)} ago"
+    return "just now"
