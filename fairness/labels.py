@@ -121,8 +121,17 @@ def as_favorable(
 
 def _factorize(values: pd.Series) -> tuple[NDArray[np.integer], list[Any]]:
     """Each row's place among the distinct values, or -1 for a null."""
-    codes, distinct = pd.factorize(values)
-    return codes, distinct.tolist()
+    common = values.iloc[:: len(values) // 500 + 1] if values.dtype == object else ()
+    common = list({value: None for value in common if isinstance(value, str)})
+    if not common:
+        codes, distinct = pd.factorize(values)
+        return codes, distinct.tolist()
+    # Looking Python's strings up uses their cached hashes, and takes half the time.
+    codes = pd.Index(common, dtype=object).get_indexer(pd.Index(values, dtype=object, copy=False))
+    rare = np.flatnonzero(codes < 0)
+    rare_codes, distinct = pd.factorize(values.iloc[rare])
+    codes[rare] = np.where(rare_codes < 0, -1, rare_codes + len(common))
+    return codes, common + distinct.tolist()
 
 
 def _listed(value: object) -> list[object]:

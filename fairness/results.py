@@ -1,6 +1,6 @@
 """What measuring and watching report. Plain values only, so reading one imports no NumPy."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import date as Date  # `Alarm.date` hides the plain name
 from enum import StrEnum
 from typing import Any
@@ -187,14 +187,16 @@ class Measurement:
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON would hold it."""
-        return _listed(asdict(self))
+        return _plain(self)
 
 
-def _listed(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _listed(item) for key, item in value.items()}
+def _plain(value: Any) -> Any:
+    # Not `asdict`, whose deep copies take as long as the statistics.
     if isinstance(value, tuple):
-        return [_listed(item) for item in value]
+        return [_plain(item) for item in value]
+    if isinstance(value, dict) or hasattr(value, "__dataclass_fields__"):
+        items = value if isinstance(value, dict) else vars(value)
+        return {key: _plain(item) for key, item in items.items()}
     return value.value if isinstance(value, StrEnum) else value
 
 
