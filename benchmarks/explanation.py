@@ -3,7 +3,7 @@
     python benchmarks/explanation.py [--runs 50] [--seed 1]
 
 Each run draws a new model over ten correlated features, with noise that the log does not show.
-On day 20 of 35 one cause takes B's ratio from about 1 to about 0.62. A harmless shift of another
+On day 20 of 35 one cause takes B's ratio from about 1 to about 0.64. A harmless shift of another
 feature, for everyone, comes on the same day. The detector's own onset divides before from after.
 """
 
@@ -23,6 +23,7 @@ DAYS, CHANGE, FEATURES = 35, 20, 10
 CAUSES = {
     "feature": Cause.FEATURE,
     "feature, non-linear model": Cause.FEATURE,
+    "feature, gradual": Cause.FEATURE,
     "overrides": Cause.OVERRIDES,
     "policy": Cause.POLICY,
     "segment mix": Cause.SEGMENT_MIX,
@@ -45,7 +46,8 @@ def planted(case: str, a_day: int, rng: np.random.Generator) -> tuple[Decisions,
 
     x[:, bystander] += 0.3 * late
     if case.startswith("feature"):
-        x[:, culprit] -= 0.45 * spread / slopes[culprit] * hit
+        progress = (day - CHANGE + 1) / 10 if "gradual" in case else 1
+        x[:, culprit] -= 0.45 * spread / slopes[culprit] * hit * progress
     merit = x @ slopes / spread - 0.8 * hard_job + rng.normal(0, 0.3, size)
     if "non-linear" in case:
         merit += 0.2 * x[:, third] * x[:, fourth] + 0.3 * (np.abs(x[:, culprit]) < 1) - 0.2

@@ -117,7 +117,10 @@ def audit(as_json: bool, local_law_144: bool, **options: Any) -> None:
         return
     from .tables import print_local_law_144, print_measurement
 
-    (print_local_law_144 if local_law_144 else print_measurement)(measurement)
+    if local_law_144:
+        print_local_law_144(measurement, has_decisions=options["decision"] is not None)
+    else:
+        print_measurement(measurement)
 
 
 @click.command(epilog="Exit codes: 0 within tolerance; 1 outside; 2 bad input; 3 too little data.")

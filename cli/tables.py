@@ -1,5 +1,6 @@
 """Prints a measurement as tables."""
 
+import re
 import shutil
 import sys
 from collections.abc import Iterable, Sequence
@@ -25,19 +26,20 @@ _VERDICTS = {
 def print_measurement(measurement: Measurement) -> None:
     """Selection, outcomes and scores per group, where there are any, and then each check."""
     figures = (*measurement.groups, *measurement.segments)
+    has_outcomes = any(g.outcome_coverage is not None for g in figures)
     say(f"{measurement.rows:,} decisions, {measurement.selected:,} of them favorable.")
     _print_groups(
         figures,
-        ("Decisions", "Selection rate", "Impact ratio", "Notes"),
+        ("n", "Selection rate", "Impact ratio", "Notes"),
         [
             (f"{g.n:,}", _shown(g.selection_rate), _shown(g.impact_ratio), _notes(g))
             for g in figures
         ],
     )
-    if any(g.outcome_coverage is not None for g in figures):
+    if has_outcomes:
         _print_groups(
             figures,
-            ("Outcomes", "Base rate", "TPR", "FPR"),
+            ("Known", "Base rate", "TPR", "FPR"),
             [
                 (_shown(g.outcome_coverage, ".0%"), *_of_outcomes(g, g.base_rate, g.tpr, g.fpr))
                 for g in figures
@@ -57,39 +59,43 @@ def print_measurement(measurement: Measurement) -> None:
         )
     _print_groups(
         figures,
-        ("Mean score", "Scoring rate", "Pending TPR (estimate)", "Pending FPR (estimate)"),
+        ("Mean score", "Scoring rate", "Estimated TPR", "Estimated FPR"),
         [
             (_shown(g.mean_score), *map(_shown, (g.scoring_rate, g.estimated_tpr, g.estimated_fpr)))
             for g in figures
         ],
     )
     say("\nBrackets hold 95% intervals. A dash is undefined.")
+    if has_outcomes:
+        say("Known is the share of decisions with an outcome; estimates are for the rest.")
     print_left_out(measurement)
     say()
     print_checks(measurement.checks)
 
 
-def print_local_law_144(measurement: Measurement) -> None:
+def print_local_law_144(measurement: Measurement, *, has_decisions: bool) -> None:
     """The columns that a New York City bias audit publishes (6 RCNY 5-301)."""
     figures = measurement.groups
-    say("Selection rates")
-    _print_groups(
-        figures,
-        ("Applicants", "Selected", "Selection rate", "Impact ratio", "Notes"),
-        [
-            (f"{g.n:,}", f"{g.selected:,}", *_published(g, g.selection_rate, g.impact_ratio))
-            for g in figures
-        ],
-    )
+    if has_decisions:
+        say("Selection rates")
+        _print_groups(
+            figures,
+            ("Applicants", "Selected", "Selection rate", "Impact ratio", "Notes"),
+            [
+                (f"{g.n:,}", f"{g.selected:,}", *_published(g, g.selection_rate, g.impact_ratio))
+                for g in figures
+            ],
+        )
+        say()
     if measurement.median_score is not None:
         side = "above" if measurement.high_scores_favorable else "below"
-        say(f"\nScoring rates: the share {side} the median score of {measurement.median_score:g}")
+        say(f"Scoring rates: the share {side} the median score of {measurement.median_score:g}")
         _print_groups(
             figures,
             ("Applicants", "Scoring rate", "Impact ratio", "Notes"),
             [(f"{g.n:,}", *_published(g, g.scoring_rate, g.scoring_ratio)) for g in figures],
         )
-    say()
+        say()
     for attribute, n in measurement.unknown.items():
         say(f"Not in the rows for {attribute}, because it is unknown: {n:,}")
     _print_undecided(measurement)
@@ -139,7 +145,9 @@ def _print_undecided(measurement: Measurement) -> None:
 
 def _shown(figure: Estimate | float | None, spec: str = ".3f") -> str:
     if isinstance(figure, Estimate):
-        return f"{figure.value:{spec}} [{figure.low:.2f},{figure.high:.2f}]"
+        # Without their leading zeros, three intervals fit a line of 80.
+        bounds = re.sub(r"\b0\.", ".", f"{figure.low:.2f},{figure.high:.2f}")
+        return f"{figure.value:{spec}} [{bounds}]"
     return _UNDEFINED if figure is None else f"{figure:{spec}}"
 
 
@@ -177,7 +185,9 @@ def _print_groups(
         return
     kept = [at for at, any_value in enumerate(filled) if any_value or at < 2]
     columns = [
-        Column(headers[at], justify="left" if headers[at] == "Notes" else "right", overflow="fold")
+        Column("Notes", overflow="fold")
+        if headers[at] == "Notes"
+        else Column(headers[at], justify="right", no_wrap=True)
         for at in kept
     ]
     table = Table(
@@ -186,15 +196,16 @@ def _print_groups(
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,
+        collapse_padding=True,
     )
     pairs = zip(figures, rows, strict=True)
-    for (names, segment), section in groupby(pairs, lambda p: (tuple(p[0].by), p[0].segment)):
-        table.add_row(Text(" x ".join(names) + (f" in {segment}" if segment else "")))
+    for family, section in groupby(pairs, lambda pair: pair[0].group.family):
+        table.add_row(Text(family))
         for group, row in section:
             table.add_row(
                 Text("  " + ", ".join(group.by.values())), *(Text(row[at]) for at in kept)
             )
-    width = max(shutil.get_terminal_size().columns, 60) if sys.stdout.isatty() else 200
+    width = max(shutil.get_terminal_size().columns, 80) if sys.stdout.isatty() else 200
     console = Console(width=width, color_system=None)
     with console.capture() as captured:
         console.print(table)

@@ -92,6 +92,8 @@ def _why_unmeasurable(claim: Claim, family: Family, tally: Tally) -> str | None:
         return "outcomes are known mostly for one kind of decision, so error rates would mislead"
     if np.count_nonzero(n) < 2:
         return "too few outcomes are known and matured"
+    if np.count_nonzero(tally.trials(claim.metric, first=True)[1]) < 2:
+        return "only a person's first decision is evidence, and these are repeats"
     return "no decision is favorable" if claim.relative and not hits.any() else None
 
 

@@ -1,6 +1,7 @@
 """Turns a caller's DataFrame into the shapes that the statistics read."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from difflib import get_close_matches
 from math import prod
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 
 from .data import UNKNOWN, Bools, Counts, Floats, Ints
 from .errors import FairkeepError
-from .families import MOST_GROUPS, MOST_VALUES
+from .families import MOST_ATTRIBUTES, MOST_GROUPS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
 from .scores import median
 from .tolerance import Tolerance
@@ -68,19 +69,15 @@ def _attributes(
         raise FairkeepError("name at least one column of groups")
     if strays := set(edges) - set(map(label_key, names)):
         raise FairkeepError(f"there are bands for {min(strays)!r}, which is not a group; add it")
-    return pd.DataFrame(
-        {
-            name: as_groups(
-                column(frame, name),
-                weights=weights,
-                bands=edges.get(label_key(name)),
-                missing=missing,
-                most=MOST_VALUES,
-            )
-            for name in names
-        },
-        copy=False,
-    )
+
+    def read(name: str, values: pd.Series) -> pd.Categorical:
+        cuts = edges.get(label_key(name))
+        return as_groups(values, weights=weights, bands=cuts, missing=missing, most=MOST_VALUES)
+
+    # Hashing the strings is most of an audit's work, and Arrow does it without the GIL.
+    with ThreadPoolExecutor(MOST_ATTRIBUTES) as pool:
+        labels = pool.map(read, names, [column(frame, name) for name in names])
+        return pd.DataFrame(dict(zip(names, labels, strict=True)), copy=False)
 
 
 def counted(

@@ -4,6 +4,7 @@ Rates get Wilson's score interval. Differences and ratios are recovered from the
 bounds (Newcombe 1998; Donner and Zou 2012), so they too hold for tiny groups and rates of 0 or 1.
 """
 
+from math import isfinite
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -25,10 +26,8 @@ class Bounds(NamedTuple):
 
     def estimate(self, at: int | tuple[int, ...] = ()) -> Estimate | None:
         """One figure as plain numbers, or None where it is undefined."""
-        value, low, high = (float(np.asarray(part)[at]) for part in self)
-        if not np.isfinite([value, low, high]).all():
-            return None
-        return Estimate(value, low, high)
+        value, low, high = float(self.value[at]), float(self.low[at]), float(self.high[at])
+        return Estimate(value, low, high) if isfinite(value + low + high) else None
 
 
 def z_score(confidence: float = 0.95, comparisons: float = 1) -> float:

@@ -134,8 +134,8 @@ def _factorize(values: pd.Series) -> tuple[NDArray[np.integer], list[Any]]:
     return codes, common + distinct.tolist()
 
 
-def _listed(value: object) -> list[object]:
-    return list(value) if isinstance(value, list | tuple | set | frozenset) else [value]
+def _listed(value: Any) -> list[object]:
+    return list(value) if pd.api.types.is_list_like(value) else [value]
 
 
 def _missing_keys(missing: Iterable[object] | None) -> frozenset[str]:

@@ -35,6 +35,11 @@ class Group:
         return hash((frozenset(self.by.items()), self.segment))
 
     @property
+    def family(self) -> str:
+        """What it shares with the groups that it is compared with, as in "race x sex in Sales"."""
+        return " x ".join(self.by) + ("" if self.segment is None else f" in {self.segment}")
+
+    @property
     def label(self) -> str:
         """As in "race B, sex F in Sales"."""
         names = ", ".join(f"{attribute} {value}" for attribute, value in self.by.items())
@@ -299,12 +304,13 @@ class Point:
 
 @dataclass(frozen=True)
 class Series:
-    """One check on one attribute, over time."""
+    """One check over time, on one attribute or on the intersection or segment of an alarm."""
 
     definition: Definition
     metric: str
     limit: float
     attribute: str
+    """As in "race", "race x sex" or "race in Sales"."""
     points: tuple[Point, ...]
 
 

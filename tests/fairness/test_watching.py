@@ -266,6 +266,7 @@ def test_the_detectable_breach_is_caught_within_a_window_more_often_than_not():
 def test_repeat_decisions_are_no_evidence():
     counts = log({"A": [0.6] * 5, "B": 0.2})
     assert not watch(replace(counts, first=counts.n // 400), FOUR_FIFTHS).alarms
+    assert "repeats" in watch(replace(counts, first=counts.n * 0), FOUR_FIFTHS).checks[0].reason
 
 
 def test_a_breach_in_one_segment_names_it():
@@ -273,6 +274,9 @@ def test_a_breach_in_one_segment_names_it():
     counts = replace(counts, groups=counts.groups[["g"]], segment=counts.groups["h"].array)
     [alarm] = watch(counts, FOUR_FIFTHS).alarms
     assert (alarm.group, alarm.reference) == (Group({"g": "B"}, "y"), Group({"g": "A"}, "y"))
+    whole, segment = history(counts, FOUR_FIFTHS, alarms=[alarm]).series
+    assert (whole.attribute, segment.attribute) == ("g", "g in y")
+    assert segment.points[-1].figure.value < 0.8 < whole.points[-1].figure.value
 
 
 def with_outcomes(tpr_of_b, fpr_of_b):
