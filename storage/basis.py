@@ -108,6 +108,10 @@ def _fit_tables(con: DuckDBPyConnection, monitor: Monitor) -> None:
         dropped |= _fit(con, table, wanted, _FIXED | (named if name == "logs" else set()))
     for table in ("counts", "histogram"):
         _fit(con, table, dict.fromkeys(label_fields(monitor), "VARCHAR"), _FIXED_IN_COUNTS)
+    for name, feed in feeds.items():
+        # Should the settings change back, what was read under them is no longer what is stored.
+        query = "UPDATE readings SET shape = '' WHERE feed = ? AND shape <> ?"
+        con.execute(query, [name, feed.shape])
     for name in TABLES.keys() - feeds.keys():
         dropped |= bool(scalar(con, f"DELETE FROM {TABLES[name]}"))
         con.execute("DELETE FROM readings WHERE feed = ?", [name])

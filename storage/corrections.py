@@ -2,50 +2,74 @@
 
 from duckdb import DuckDBPyConnection
 
+from ..fairness.errors import FairkeepError
 from .counting import Stale
-from .feeds import Feed
+from .feeds import Feed, group_column
 from .store import quoted, scalar
 
 # The later time wins, unless it lies over a year after its file was written and so is a slip.
 _BY_TIME = "epoch(time) < written + 366 * 86400 DESC, time DESC,"
 _BY_WRITING = "written DESC, path DESC, reading DESC, line DESC, content"
+_UNRELATED_ROWS, _UNRELATED_SHARE = 50, 0.2
 
 
 def settle(
-    con: DuckDBPyConnection, feed: Feed, stale: Stale, first_reading: int, was_empty: bool
+    con: DuckDBPyConnection, feed: Feed, stale: Stale, first_reading: int, inserted: int
 ) -> int:
-    """Removes the rows that lose to another of their id; returns how many were corrections."""
+    """Removes the rows that lose to another of their id, and notes the days that change.
+
+    Returns the number of corrections.
+    """
     table, new = feed.table, f"reading >= {first_reading}"
-    among = "true" if was_empty else f"key IN (SELECT key FROM {table} WHERE {new})"
+    mostly_new = 2 * inserted >= scalar(con, f"SELECT count(*) FROM {table}")
+    among = "true" if mostly_new else f"key IN (SELECT key FROM {table} WHERE {new})"
     if not scalar(
         con,
         f"""CREATE OR REPLACE TEMP TABLE contested AS
         SELECT key FROM {table} WHERE {among} GROUP BY key HAVING count(*) > 1""",
     ):
+        stale.note(con, feed, new)
         return 0
-    values = [
-        f"lower(trim({quoted(name)}))" if kind == "VARCHAR" else quoted(name)
+    values = {
+        name: f"lower(trim({quoted(name)}))" if kind == "VARCHAR" else quoted(name)
         for name, kind in feed.stored.items()
         if name != "instant"
-    ]
+    }
+    groups = [value for name, value in values.items() if name.startswith(group_column(""))]
     time, by_time = ("NULL", "") if feed.joins_on else ("time", _BY_TIME)
     con.execute(
         f"""CREATE OR REPLACE TEMP TABLE rivals AS
         WITH claims AS (
-            SELECT t.rowid AS place, id, {time} AS time, reading, line, path, written, again,
-                hash({", ".join(values)}) AS content,
+            SELECT t.rowid AS place, key, id, {time} AS time, reading, line, path, written, again,
+                hash({", ".join(values.values())}) AS content,
+                hash({", ".join(groups) or 0}) AS cell,
+                hash({", ".join(map(quoted, feed.stored))}) AS verbatim,
                 edition = max(edition) OVER (PARTITION BY id, path) AS standing,
                 cut AND line > settled AS unsure
             FROM {table} t JOIN readings ON number = reading
             WHERE key IN (SELECT key FROM contested)
         )
-        SELECT place, reading, line, row_number() OVER ranks > 1 AS loses,
+        SELECT place, key, reading, line, row_number() OVER ranks > 1 AS loses,
             content <> lead(content) OVER ranks
-            AND ({new} AND NOT again OR lead({new} AND NOT again) OVER ranks) AS corrects
+            AND ({new} AND NOT again OR lead({new} AND NOT again) OVER ranks) AS corrects,
+            cell <> lead(cell) OVER ranks AND time <> lead(time) OVER ranks AS unrelated,
+            NOT {new} AND verbatim = first(verbatim) OVER ranks AS unchanged
         FROM claims
         WINDOW ranks AS (PARTITION BY id ORDER BY unsure, standing DESC, {by_time} {_BY_WRITING})"""
     )
-    remove(con, feed, stale, "rowid IN (SELECT place FROM rivals WHERE loses)")
+    # Ids that start again in each file would otherwise overwrite the whole history, unseen.
+    unrelated = scalar(con, "SELECT count(*) FROM rivals WHERE corrects AND unrelated")
+    if unrelated > max(_UNRELATED_ROWS, max(_UNRELATED_SHARE, feed.plan.max_bad_share) * inserted):
+        raise FairkeepError(
+            f"{unrelated:,} rows share their {feed.plan.columns[0]!r} with a decision of another "
+            "time and group; name as id a column that is unique to a decision, in all files"
+        )
+    # A row that merely came again leaves its days' counts as they are.
+    changed = "key NOT IN (SELECT key FROM rivals WHERE unchanged)"
+    losing = "rowid IN (SELECT place FROM rivals WHERE loses)"
+    stale.note(con, feed, f"{new} AND {changed}")
+    stale.note(con, feed, f"NOT {new} AND {losing} AND {changed}")
+    con.execute(f"DELETE FROM {table} WHERE {losing}")
     return scalar(con, "INSERT INTO corrections SELECT reading, line FROM rivals WHERE corrects")
 
 
@@ -53,3 +77,15 @@ def remove(con: DuckDBPyConnection, feed: Feed, stale: Stale, where: str) -> int
     """Deletes rows of the feed, and marks their days for recounting."""
     stale.note(con, feed, where)
     return scalar(con, f"DELETE FROM {feed.table} WHERE {where}")
+
+
+def remove_renamed(con: DuckDBPyConnection, first_reading: int) -> None:
+    """After a change of the id column, deletes the rows that were read again under new ids."""
+    con.execute(
+        f"""DELETE FROM decisions USING readings, (
+            SELECT path, min(time) AS since FROM decisions JOIN readings ON number = reading
+            WHERE reading >= {first_reading} GROUP BY path
+        ) fresh
+        WHERE number = reading AND reading < {first_reading} AND readings.path = fresh.path
+            AND time >= since"""
+    )

@@ -79,11 +79,12 @@ def selected_by_score(monitor: Monitor, basis: Basis) -> str:
 
 def recount(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, stale: Stale) -> int:
     """Brings the counts up to date, and returns the number of days recounted."""
+    floor = basis.kept_from or date.min
+    stale.days = {day for day in stale.days if day >= floor}
     if not stale.everything and not stale.days:
         return 0
     if stale.everything or not basis.anchor_end or min(stale.days) <= basis.anchor_end:
         stale.everything |= _anchor(con, monitor, basis)
-    floor = basis.kept_from or date.min
     spans = [(floor, date.max)] if stale.everything else _spans(stale.days)
     labels = ", ".join(map(quoted, label_fields(monitor)))
     for table in ("counts", "histogram"):

@@ -6,10 +6,12 @@ from datetime import date
 
 from duckdb import DuckDBPyConnection
 
+from ..fairness.data import UNKNOWN
 from ..fairness.errors import FairkeepError
+from ..fairness.labels import label_key
 from ..settings import Monitor, Query
 from .basis import Basis, adapt, load_basis, save_basis, source_columns
-from .corrections import remove, settle
+from .corrections import remove, remove_renamed, settle
 from .counting import Stale, recount
 from .erasure import expire
 from .feeds import Feed, feeds_of, label_fields
@@ -17,7 +19,7 @@ from .health import Ingested, Refusal
 from .intake import Intake
 from .reading.files import list_files, shown
 from .reading.jobs import Plan
-from .reading.sheet import UnusableFileError, column_key
+from .reading.sheet import UnusableFileError
 from .sources import Folder, Progress, Spread, pull
 from .store import scalar, transaction
 
@@ -53,9 +55,11 @@ def ingest(
             refused += [Refusal(feed.name, r.path, r.refusal) for r in intake.taken if r.refusal]
             if replaced:
                 remove(con, feed, stale, replaced)
+            if feed.name == "logs" and "logs/id" in moved:
+                remove_renamed(con, intake.first)
             if intake.inserted:
-                tally["corrected"] += settle(con, feed, stale, intake.first, not before)
-                stale.note(con, feed, f"reading >= {intake.first}")
+                tally["corrected"] += settle(con, feed, stale, intake.first, intake.inserted)
+                _check_carried_over(intake, moved)
                 tally["joined" if feed.joins_on else "added"] += max(_size(con, feed) - before, 0)
             tally["files"] += len(intake.taken)
             tally["quarantined"] += intake.quarantined
@@ -65,6 +69,7 @@ def ingest(
         tally["recounted_days"] = recount(con, monitor, basis, stale)
         if stale.everything or stale.days:
             _check_labels(monitor, basis)
+        if tally["files"] or stale.everything:
             _match(con, monitor, anew=stale.everything)
         tally["expired"] = expire(con, monitor, basis, today)
         basis.sources = sources
@@ -96,14 +101,9 @@ def _read(
     """Reads the feed's source; returns the condition on the rows that were read afresh."""
     feed = intake.feed
     if isinstance(feed.source, Query):
-        reading = pull(intake, feed.source, plan, monitor.root, today)
+        pull(intake, feed.source, plan, monitor.root, today)
         intake.finish(())
-        # Under another id column, the old rows would stay beside the new ones.
-        new_ids = intake.basis.sources.get(f"{feed.name}/id") != column_key(plan.fields[0].column)
-        if not (reading.again and reading.rows and new_ids):
-            return None
-        lowest = f"SELECT min(line) FROM {feed.table} WHERE reading = {reading.number}"
-        return f"reading < {reading.number} AND line >= ({lowest})"
+        return None
     state = f"{monitor.store.parent}/"
     files = list_files(feed.source, monitor.root)
     if monitor.store.parent != monitor.root:
@@ -130,11 +130,35 @@ def _stop_if_unreadable(intake: Intake) -> None:
             raise FairkeepError(f"{path}: {error}")
 
 
+def _check_carried_over(intake: Intake, moved: set[str]) -> None:
+    """Rows that could not be read again hold an earlier column's values, which must make sense."""
+    feed = intake.feed
+    for field in feed.plan.fields:
+        if (told := field.told) and not told.unfavorable and f"{feed.name}/{field.name}" in moved:
+            values = intake.con.execute(
+                f"SELECT {field.name}, max(reading) >= {intake.first} FROM {feed.table} GROUP BY 1"
+            ).fetchall()
+            current = {label_key(value) for value, is_new in values if is_new}
+            old = [v for v, _ in values if told.verdict(v) == 0 and label_key(v) not in current]
+            _stop_if_unlisted(old, told.column)
+
+
 def _check_labels(monitor: Monitor, basis: Basis) -> None:
     for name, field in label_fields(monitor).items():
-        field.limit(list(basis.labels[name]))
-        if field.told:
-            field.told.check(basis.labels[name])
+        values = list(basis.labels[name])
+        field.limit(values)
+        if told := field.told:
+            told.check(values)
+            unlisted = [v for v in values if told.verdict(v) == UNKNOWN and not told.is_missing(v)]
+            _stop_if_unlisted(unlisted if field.required else [], told.column)
+
+
+def _stop_if_unlisted(values: list[str], column: str) -> None:
+    if values:
+        raise FairkeepError(
+            f"stored rows have {', '.join(map(repr, sorted(values)[:5]))} for {column!r}; list "
+            "each as favorable, unfavorable or missing"
+        )
 
 
 def _match(con: DuckDBPyConnection, monitor: Monitor, anew: bool) -> None:

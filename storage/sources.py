@@ -87,15 +87,22 @@ class Folder:
         wave, size = [], 0
         for job in jobs:
             if self.spread is map or job.file.size > _BYTES_A_WAVE or len(jobs) == 1:
-                yield from self.spread(read_whole_file, wave) if wave else ()
+                yield from self._on_workers(wave)
                 yield _ahead(read_file(job)) if job.file.size > _SMALL else read_file(job)
                 wave, size = [], 0
                 continue
             wave.append(job)
             size += job.file.size
             if size >= _BYTES_A_WAVE or job is jobs[-1]:
-                yield from self.spread(read_whole_file, wave)
+                yield from self._on_workers(wave)
                 wave, size = [], 0
+
+    def _on_workers(self, jobs: list[Job]) -> Iterator[Iterable[Event]]:
+        for job, events in zip(
+            jobs, self.spread(read_whole_file, jobs) if jobs else (), strict=True
+        ):
+            # A worker on another machine may not see a file that is here.
+            yield events or read_file(job)
 
     def _reported(self, events: Iterable[Event], place: str) -> Iterator[Event]:
         for event in events:
@@ -110,7 +117,7 @@ class Folder:
         if not isinstance(opened := next(events, None), Opened):
             return
         last, reading = self.taken.get(file.name), self.intake.begin(file.name)
-        reading.stamp, reading.size, reading.digest = file.stamp, file.size, opened.digest
+        reading.stamp, reading.size, reading.digest = file.stamp, opened.size, opened.digest
         unchanged = last if last and last.digest == opened.digest else None
         # A file that goes back to its own earlier content is a correction; a copy is a replay.
         copies = [r for r in self.contents.get(opened.digest, ()) if r.path != file.name]
@@ -123,7 +130,7 @@ class Folder:
                 return self._remember(reading)
             # Stored rows of this path may differ from what it now holds.
             reading.written = file.written
-        reading.again = bool(same) and not known
+        reading.again = last.shape != self.shape if last else bool(same)
         if opened.skip and last:
             reading.edition = last.edition
         closed = self.intake.take(reading, self._in_order(events), opened.skip + 1)
@@ -162,7 +169,7 @@ def _ahead(events: Iterator[Event]) -> Iterator[Event]:
             event = coming.result()
 
 
-def pull(intake: Intake, source: Query, plan: Plan, root: Path, today: date) -> Reading:
+def pull(intake: Intake, source: Query, plan: Plan, root: Path, today: date) -> None:
     """Takes the query's rows from a little before where the last pull ended."""
     from .reading.database import Pull
 
@@ -186,7 +193,6 @@ def pull(intake: Intake, source: Query, plan: Plan, root: Path, today: date) -> 
     query = f"SELECT max(line) FROM {feed.table} WHERE reading = {reading.number} {due}"
     reading.settled = scalar(intake.con, query) or (past[-1].settled if past else 0)
     reading.style = asked.kind
-    return reading
 
 
 def _resume(past: list[Reading], lookback_days: int, today: date) -> int | None:

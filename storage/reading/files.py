@@ -86,11 +86,8 @@ def _is_log(path: str, folder: str | None) -> bool:
 
 def _local_files(pattern: str, root: Path) -> Iterator[File]:
     named = root / Path(pattern).expanduser()
-    if named.is_dir():
-        paths = [p for p in named.rglob("*") if _is_log(p.as_posix(), named.as_posix())]
-    elif named.exists():
-        paths = [named]
-    else:
+    paths = [named]
+    if not named.exists():
         matches = glob.glob(str(Path(pattern).expanduser()), root_dir=root, recursive=True)  # noqa: PTH207
         paths = [root / match for match in matches if _is_log(match, None)]
     inside = root.as_posix() + "/"
@@ -99,7 +96,10 @@ def _local_files(pattern: str, root: Path) -> Iterator[File]:
             status = path.stat()
         except FileNotFoundError:
             continue
-        if stat.S_ISREG(status.st_mode):
+        if stat.S_ISDIR(status.st_mode):
+            below = (p for p in path.rglob("*") if _is_log(p.as_posix(), path.as_posix()))
+            paths.extend(p for p in below if not p.is_dir())
+        elif stat.S_ISREG(status.st_mode):
             # The change time catches a rewrite that kept the size and the modification time.
             stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             name = path.as_posix().removeprefix(inside).encode(errors="replace").decode()
@@ -129,7 +129,7 @@ def _remote_file(address: str, info: dict[str, Any]) -> File:
     written = next((info[key] for key in keys if isinstance(info.get(key), datetime | float)), 0.0)
     seconds = written.timestamp() if isinstance(written, datetime) else written
     stamp = f"{info['size']} {seconds} {info.get('ETag') or info.get('etag')}"
-    return File(address, shown(address), info["size"], seconds, stamp)
+    return File(address, shown(address), info["size"] or 0, seconds, stamp)
 
 
 @contextmanager

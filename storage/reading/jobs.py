@@ -1,6 +1,7 @@
 """Reads one file for ingest. It touches no store, so it can run on any worker."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -56,6 +57,7 @@ class Opened:
     """Comes first. `skip` is the number of lines left out because the file only grew."""
 
     digest: str
+    size: int = 0
     skip: int = 0
 
 
@@ -78,9 +80,10 @@ def read_file(job: Job) -> Iterator[Event]:
     file, earlier = job.file, job.earlier
     try:
         with open_file(file.address) as stream:
-            digest, start = digests(stream, file.size, earlier.size)
+            size = stream.seek(0, os.SEEK_END)
+            digest, start = digests(stream, size, earlier.size)
             skip = earlier.settled if start == earlier.digest else 0
-            yield Opened(digest, skip)
+            yield Opened(digest, size, skip)
             request = Request(job.plan.columns, job.plan.header, skip)
             yield from read_rows(read_sheets(stream, file.name, request), job.plan, skip)
     except FileNotFoundError:

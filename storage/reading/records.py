@@ -16,6 +16,7 @@ from .text import LONG_LINE, MAX_LINE, Block, decode, read_blocks
 
 MAX_DEPTH = 8
 MAX_DOCUMENT = 256 << 20
+_SAMPLE_LINES = 20
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep; flatten it"
 # Numbers stay as written, so that long ids keep every digit.
 _parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
@@ -119,11 +120,14 @@ def _sheet(numbered: Iterable[tuple[int, Any]]) -> Sheet:
 
 
 def _read_plain(block: Block, request: Request) -> Sheet | None:
-    """The block's rows by Arrow, if each is like the first."""
+    """The block's rows by Arrow, if all are like the first few."""
     if not request.columns or not block.finished:
         return None
     try:
-        sample = _flat(json.loads(block.text[: block.text.index("\n")]))
+        sample: Record = {}
+        for line in block.text[:MAX_LINE].split("\n", _SAMPLE_LINES)[:-1]:
+            record = _flat(json.loads(line))
+            sample |= {key: value for key, value in record.items() if sample.get(key) is None}
         names = list(sample)
         used = [names[at] for places in locate(names, request.columns).values() for at in places]
     except (ValueError, AttributeError, RecursionError):

@@ -148,6 +148,9 @@ def test_a_night_recounts_only_the_days_it_touches(new_project, make_log):
     project.write("outcomes/a.csv", log[-1:][["id", "good"]])
     done = project.ingest()
     assert (done.added, done.joined, done.recounted_days) == (50, 1, 2)
+    project.write("outcomes/b.jsonl", log[-1:][["id", "good"]])
+    project.write("logs/b.parquet", log[::100])
+    assert (project.ingest().recounted_days, project.health().unmatched) == (0, {"outcome": 0})
 
 
 def test_feeds_join_by_person_in_any_order_and_never_multiply_rows(new_project, make_log):
@@ -346,3 +349,53 @@ def test_changed_settings_keep_the_rows_of_files_that_are_gone_or_older(new_proj
         "F",
         True,
     ]
+
+
+def test_settings_that_change_back_read_the_files_again(new_project, make_log):
+    project = loaded(new_project, make_log(), FULL)
+    project.write("logs/copy.csv", make_log())
+    for text in (FULL, "", FULL):
+        project.configure(text)
+        project.ingest()
+    assert project.figures() == loaded(new_project, make_log(), FULL).figures()
+
+
+def test_another_id_column_doubles_no_row_of_a_file_that_also_grew(new_project, make_log):
+    log = make_log().assign(ref=range(60))
+    project = loaded(new_project, log[:40], 'id = "ref"')
+    project.write("logs/a.csv", log[40:], append=True)
+    project.configure("")
+    project.ingest()
+    assert project.figures() == loaded(new_project, log).figures()
+
+
+@pytest.mark.parametrize("words", [{"yes": "offer", "no": "reject"}, {"yes": True, "no": False}])
+def test_an_earlier_decision_columns_values_must_be_listed(new_project, make_log, words):
+    told = 'decision = {{ column = "{}", favorable = {} }}'
+    old = make_log().replace({"yes": "in", "no": "out"})
+    project = loaded(new_project, old, told.format("hired", '"in"'))
+    (project.root / "logs/a.csv").unlink()
+    project.write("logs/b.csv", make_log(first_id=100).replace(words))
+    project.configure(told.format("good", f'"{words["yes"]}"'))
+    with pytest.raises(FairkeepError, match="stored rows have 'in', 'out' for 'good'"):
+        project.ingest()
+    listed = f'["in", "{words["yes"]}"], unfavorable = ["out", "{words["no"]}"]'
+    project.configure(told.format("good", listed))
+    project.ingest()
+    selected = (old.hired == "in").sum() + (old.good == "in").sum()
+    assert project.counts().groupby("selected").n.sum().tolist() == [120 - selected, selected]
+
+
+def test_ids_that_start_again_in_each_file_do_not_overwrite_history(new_project, make_log):
+    project = loaded(new_project, make_log(200))
+    project.write("logs/b.csv", make_log(200, seed=1, start="2026-04-01"))
+    with pytest.raises(FairkeepError, match="unique to a decision"):
+        project.ingest()
+    assert project.health().last_day == date(2026, 3, 6)
+
+
+def test_a_file_that_workers_cannot_see_is_read_here(new_project, make_log):
+    project = new_project()
+    for n in range(2):
+        project.write(f"logs/{n}.csv", make_log(first_id=100 * n))
+    assert project.ingest(spread=lambda function, jobs: [[] for _ in jobs]).added == 120

@@ -198,8 +198,9 @@ def test_object_storage_is_read_like_a_folder(new_project, make_log, bucket, log
     assert project.figures() == clean_figures(new_project, log)
 
 
-def test_a_folder_is_read_without_its_hidden_and_unfinished_files(new_project, make_log):
-    project = new_project('logs = "."')
+@pytest.mark.parametrize("logs", [".", "20*"])
+def test_a_folder_is_read_without_hidden_and_unfinished_files(new_project, make_log, logs):
+    project = new_project(f'logs = "{logs}"')
     project.write("2026/03/a.csv", make_log())
     for name in ("b.csv.tmp", "_temporary/c.csv", ".d.csv", "~$e.xlsx", "README.md"):
         project.write(name, "not a log")
