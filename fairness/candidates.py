@@ -73,10 +73,14 @@ class Fitted:
     outcome: Outcome
 
 
-def apply(policy: Policy, rows: Decisions) -> Outcome:
-    """What the policy decides for logged rows, by the same code that serves it."""
+def scores_of(policy: Policy, rows: Decisions) -> Floats:
     frame = rows.features if policy.model else pd.DataFrame({policy.score_column: rows.score})
-    scores = policy.score_given(frame, rows.groups)
+    return policy.score_given(frame, rows.groups)
+
+
+def apply(policy: Policy, rows: Decisions, scores: Floats | None = None) -> Outcome:
+    """What the policy decides for logged rows, by the same code that serves it."""
+    scores = scores_of(policy, rows) if scores is None else scores
     selected, drawn = policy.select(scores, rows.groups, pd.Series(rows.id, dtype=object))
     return Outcome(scores, selected, len(drawn))
 
@@ -119,16 +123,12 @@ class Fitter:
             policy = replace(policy, model=draft.model, score_column=None, low_is_favorable=False)
         rate = draft.selection_rate or self.training.selection_rate
         # A model's scores on its own training rows are too sure, so its cutoff is set on others.
-        scores = apply(policy, self.choose).scores
+        scores = scores_of(policy, self.choose)
         rules = draft.thresholds or (cutoff(-scores if policy.low_is_favorable else scores, rate),)
         rules = tuple(map(mirrored, rules)) if policy.low_is_favorable else rules
         policy = replace(policy, thresholds=rules)
         bands = {name: edges for name, edges in policy.bands.items() if name in policy.attributes}
-        ids = pd.Series(self.choose.id, dtype=object)
-        selected, drawn = policy.select(scores, self.choose.groups, ids)
-        return Fitted(
-            job, replace(policy, bands=bands), rate, Outcome(scores, selected, len(drawn))
-        )
+        return Fitted(job, replace(policy, bands=bands), rate, apply(policy, self.choose, scores))
 
 
 def jobs(remedies: Iterable[str], in_breach: tuple[str, ...] | None) -> list[Job]:

@@ -28,9 +28,10 @@ class Entry:
         return self.chance >= _COMFORTABLE and self.trial.has_headroom
 
 
-def enter(gate: Gate, fitted: Fitted) -> Entry:
+def enter(gate: Gate, fitted: Fitted, objection: str | None = None) -> Entry:
     selected, job = fitted.outcome.selected, fitted.job
     trial = gate.trial(gate.split.choose, selected, fitted.outcome.drawn, fitted.selection_rate)
+    trial = replace(trial, objection=trial.objection or objection)
     strength = None if job.method == UNMITIGATED else job.strength
     point = replace(_point(gate, job.method, strength, selected), objection=trial.objection)
     return Entry(fitted, trial, gate.chance(trial, gate.split), point)

@@ -8,11 +8,12 @@ from . import intervals
 from .data import UNKNOWN, Bools, Decisions, Floats
 from .families import families
 from .limits import Limit, Rate, counted
+from .metrics import REFERENCE_PERCENT
 from .mitigations.cells import Cells
 from .results import Estimate, Group
 from .tolerance import Definition
 
-REFERENCE_SHARE = 0.02
+REFERENCE_SHARE = REFERENCE_PERCENT / 100
 _SEGMENT = "\0segment"
 
 
@@ -56,7 +57,8 @@ class Comparisons:
     def total(self, part: slice, values: np.ndarray | None = None) -> Floats:
         """Each group's sum of the part's values, or its count of rows."""
         cells = np.bincount(self._cells.code[part], values, len(self._cells))
-        return np.bincount(self._member_group, cells[self._member_cell], len(self.groups)) * 1.0
+        sums = np.bincount(self._member_group, cells[self._member_cell], len(self.groups))
+        return sums.astype(float)
 
     def counts(self, rate: Rate, part: slice, selected: np.ndarray) -> tuple[Floats, Floats]:
         """Each group's numerator and denominator of the rate."""

@@ -1,8 +1,9 @@
 """The test that a policy must pass on untouched rows, and the forecast of whether it will.
 
-Every claim is tested one-sided at the attempt's level and all must hold, so a policy that breaks
-any of them passes with at most that chance (an intersection-union test). Attempt k gets
-`1 / (k * (k + 1))` of the error rate, and these shares add up to 1.
+Every claim of fairness is tested one-sided at the attempt's level and all must hold, so a policy
+that breaks any of them passes with at most that chance (an intersection-union test). Test k gets
+`1 / (k * (k + 1))` of the error rate, and these shares add up to 1. Accuracy must clear its limit
+by one standard error: waiting to be surer of it would prolong a known breach.
 """
 
 from collections.abc import Collection
@@ -39,12 +40,22 @@ class Trial:
     margins: Floats
     """By how much each claim holds."""
     errors: Floats
+    bars: Floats
+    """By how many standard errors each must hold."""
     claims: list[str]
     has_headroom: bool
 
     @property
+    def surplus(self) -> Floats:
+        return self.margins / self.errors - self.bars
+
+    @property
+    def passed(self) -> bool:
+        return not self.objection and bool((self.surplus >= 0).all())
+
+    @property
     def weakest(self) -> str:
-        return self.claims[int(np.argmin(self.margins / self.errors))]
+        return self.claims[int(self.surplus.argmin())]
 
 
 class Gate:
@@ -63,6 +74,7 @@ class Gate:
         self.comparisons, self.current, self.rules, self.split = comparisons, current, rules, split
         self.limits = limits_of(rules.tolerance)
         self.level = rules.error_rate / ((tests_before + 1) * (tests_before + 2))
+        self._bar = -float(ndtri(self.level))
         self.truth: Floats = np.where(comparisons.outcome < 0, np.nan, comparisons.outcome)
         """Each row's outcome, or its chance where that is estimated; NaN where unknown."""
         # A fault is called plain only beyond the noise of so many comparisons.
@@ -101,22 +113,19 @@ class Gate:
             margins += margin[self.proved].tolist()
             errors += error[self.proved].tolist()
             claims += [self._claim(limit, int(pair)) for pair in np.flatnonzero(self.proved)]
+        bars = [self._bar] * len(margins)
         if change := self.accuracy_change(part, selected):
+            bars.append(1.0)
             margins.append(change[0] + self.rules.max_accuracy_loss)
             errors.append(change[1])
             claims.append(f"the accuracy loss of at most {self.rules.max_accuracy_loss:g}")
             if margins[-1] < float(ndtri(_DOUBT)) * errors[-1]:
                 objection = objection or f"it loses {-change[0]:.3f} of accuracy, past the limit"
-        return Trial(objection, np.array(margins), np.array(errors), claims, roomy)
-
-    def passes(self, trial: Trial) -> bool:
-        return not trial.objection and bool(
-            (trial.margins >= -ndtri(self.level) * trial.errors).all()
-        )
+        return Trial(objection, np.array(margins), np.array(errors), np.array(bars), claims, roomy)
 
     def chance(self, trial: Trial, split: Split) -> float:
         """From a trial on the choose part, the chance of passing a test of the split's size."""
-        return self._chance(trial.margins, trial.errors**2 * self.split.choose_rows, split)
+        return _chance(trial.margins, trial.errors**2 * self.split.choose_rows, trial.bars, split)
 
     def rows_needed(self) -> int | None:
         """How many more rows even a near-perfect policy needs; None where none would be enough."""
@@ -135,7 +144,7 @@ class Gate:
             *np.geomspace(100, self.rules.max_rows, 100).round(-2).astype(int).tolist(),
         ]:
             split = self.split.grown(more, self.rules.max_rows)
-            if self._chance(np.array(margins), np.array(variances), split) >= WORTH_TESTING:
+            if _chance(np.array(margins), np.array(variances), self._bar, split) >= WORTH_TESTING:
                 # A little over, since the next look estimates the need afresh.
                 return more and round(more + split.rows // 20, -2)
         return None
@@ -158,40 +167,52 @@ class Gate:
             [np.divide(*self.comparisons.margins(x, part, selected)) for x in self.limits]
         )
 
-    def _chance(self, margins: Floats, variances: Floats, split: Split) -> float:
-        """`variances` are those of a single row. The margins are themselves uncertain."""
-        if not split.test_rows or not split.choose_rows:
-            return 0.0
-        test = variances / split.test_rows
-        spread = np.sqrt(test + variances / split.choose_rows)
-        return float(ndtr((margins + ndtri(self.level) * np.sqrt(test)) / spread).prod())
-
     def _held(self, alarmed: Collection[Group]) -> Bools:
-        """The major groups of each attribute, and those in breach with their references."""
+        """The major groups of each attribute, and those in breach with their references.
+
+        Where a whole group is in breach, its parts are not held one by one: that would take many
+        times the rows, while the breach goes on.
+        """
         c = self.comparisons
-        overall = np.array([len(g.by) == 1 and g.segment is None for g in c.groups], dtype=bool)
+        references = dict(zip(c.low[self.breached], c.high[self.breached], strict=True))
+        flagged = [at for at, group in enumerate(c.groups) if at in references or group in alarmed]
+        wholes = [c.groups[at].by.items() for at in flagged if c.groups[at].segment is None]
+        overall = np.array([c.families[family].is_main for family in c.family], dtype=bool)
         held = overall & (c.share >= MAJOR_SHARE)
-        held |= np.array([group in alarmed for group in c.groups], dtype=bool)
-        held[c.low[self.breached]] = held[c.high[self.breached]] = True
+        for at in flagged:
+            by, segment = c.groups[at].by.items(), c.groups[at].segment
+            if not any(whole < by or (segment and whole == by) for whole in wholes):
+                largest = np.where(c.family == c.family[at], c.share, 0).argmax()
+                held[[at, references.get(at, largest)]] = True
         held &= c.share >= REFERENCE_SHARE
         if not (held[c.low] & held[c.high]).any():
             held |= overall & (c.share >= REFERENCE_SHARE)
         return held
 
     def _worse(self, limit: Limit, part: slice, selected: Bools) -> Bools:
-        """The pairs, among those not to be proved, whose margin plainly falls."""
+        """The pairs, among those not to be proved, whose gap plainly widens and is plainly real."""
         c, change = self.comparisons, selected.astype(float) - self.current[part]
         net, n = c.counts(limit.rate, part, change)
         flips, n = c.counts(limit.rate, part, np.abs(change))[0], np.maximum(n, 1)
         error = c.pair_error(limit, ((flips + 1) / n - (net / n) ** 2) / n)
         fall = limit.factor * (net / n)[c.high] - (net / n)[c.low]
-        return (fall > self._plain * error) & ~self.proved
+        behind = np.divide(*c.margins(limit.tightened(1), part, selected)) < -self._plain
+        return (fall > self._plain * error) & behind & ~self.proved
 
     def _claim(self, limit: Limit, pair: int) -> str:
         c = self.comparisons
         low, high = c.groups[c.low[pair]].label, c.groups[c.high[pair]].label
         value = limit.factor if limit.definition is Definition.SELECTION_RATIO else limit.slack
         return f"{limit.definition} {value:g} for {low} against {high}"
+
+
+def _chance(margins: Floats, variances: Floats, bars: Floats | float, split: Split) -> float:
+    """`variances` are those of a single row. The margins are themselves uncertain."""
+    if not split.test_rows or not split.choose_rows:
+        return 0.0
+    test = variances / split.test_rows
+    spread = np.sqrt(test + variances / split.choose_rows)
+    return float(ndtr((margins - bars * np.sqrt(test)) / spread).prod())
 
 
 def _degenerate(selected: Bools, drawn: int, intended: float) -> str | None:

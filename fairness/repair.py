@@ -11,9 +11,10 @@ import numpy as np
 from .candidates import UNMITIGATED, Fitted, Fitter, Job, Spread, apply, jobs
 from .choice import Entry, chart, enter, pick
 from .comparisons import REFERENCE_SHARE, Comparisons
-from .data import UNKNOWN, Decisions
+from .data import UNKNOWN, Bools, Decisions
 from .errors import FairkeepError
 from .gate import WORTH_TESTING, Gate
+from .individual import individual_fairness
 from .mitigation_report import write_report
 from .mitigations.catalog import REMEDIES
 from .mitigations.learners import ScorecardLearner
@@ -116,7 +117,7 @@ class _Run:
     def search(self, previous: Policy | None, estimator: Any, spread: Spread) -> Repair:
         gate = self.gate
         fitted, failures = self._fit(estimator, spread)
-        entries = [enter(gate, one) for one in fitted]
+        entries = [self._entry(one) for one in fitted]
         remedies = [entry for entry in entries if entry.fitted.job.method != UNMITIGATED]
         chosen = pick(remedies)
         candidates = chart(gate, entries, chosen)
@@ -127,10 +128,11 @@ class _Run:
         outcome = apply(policy, self.rows.take(test))
         trial = gate.trial(test, outcome.selected, outcome.drawn, chosen.fitted.selection_rate)
         name = f"{policy.method} at strength {policy.strength:g}"
-        if objection := trial.objection or self._later_objection(policy):
+        objection = trial.objection or self._later_objection(policy)
+        if objection := objection or self._individual_objection(test, outcome.selected):
             reason = f"{name} failed on the held-out rows: {objection}."
             ended = self._end(Verdict.NO_SAFE_REPAIR, reason, more=self._much_more(), tested=True)
-        elif not gate.passes(trial):
+        elif not trial.passed:
             reason = f"for a new test, since the last could not confirm {trial.weakest} for {name}"
             ended = self._wait(self.split.test_rows, reason, tested=True)
         else:
@@ -190,24 +192,40 @@ class _Run:
         )
 
     def _later_objection(self, policy: Policy) -> str | None:
-        """Rows that still await outcomes are the newest, and can already show a gap in selection."""
+        """Rows that still await outcomes are the newest, and already show selection rates."""
         later = self.rows.take(self.split.pending)
         if len(later) and len(self.gate.outside(self.split.pending, apply(policy, later).selected)):
             return "it is outside the tolerance on the newest rows, whose outcomes are pending"
         return None
 
+    def _individual_objection(self, part: slice, selected: Bools) -> str | None:
+        if (limit := self.rules.tolerance.individual_fairness) is None:
+            return None
+        check = individual_fairness(replace(self.rows.take(part), selected=selected), limit)
+        if check.figure is None or check.figure.value >= limit:
+            return None
+        return f"like people agree in {check.figure.value:.2f} of decisions, under {limit:g}"
+
+    def _entry(self, fitted: Fitted) -> Entry:
+        objection = self._individual_objection(self.split.choose, fitted.outcome.selected)
+        return enter(self.gate, fitted, objection)
+
     def _unchosen(self, entries: list[Entry], failures: list[str]) -> Repair:
         gate, most = self.gate, self.rules.max_rows
         hopeful = [entry for entry in entries if not entry.trial.objection]
-        if hopeful:
-            for more in (round(self.split.rows * share) for share in (0.1, 0.25, 0.5, 1)):
-                split = self.split.grown(more, most)
-                best = max(hopeful, key=lambda entry: gate.chance(entry.trial, split))
-                ready = gate.chance(best.trial, split) >= WORTH_TESTING
-                if ready or (more == self.split.rows and more < most):
-                    return self._wait(more, f"to confirm {best.trial.weakest}")
+        for more in (round(self.split.rows * share) for share in (0.1, 0.25)) if hopeful else ():
+            split = self.split.grown(more, most)
+            best = max(hopeful, key=lambda entry: gate.chance(entry.trial, split))
+            if gate.chance(best.trial, split) >= WORTH_TESTING:
+                return self._wait(more, f"to confirm {best.trial.weakest}")
+        if hopeful and self.split.rows < most:
+            # The margin is too unsure to say how many rows would do, and a look costs no test.
+            weakest = max(hopeful, key=lambda entry: entry.chance).trial.weakest
+            return self._wait(
+                self.split.rows // 4, f"for another look at {weakest}, which is close"
+            )
         closest: dict[str, Entry] = {}
-        for entry in sorted(entries, key=lambda e: -(e.trial.margins / e.trial.errors).min()):
+        for entry in sorted(entries, key=lambda e: -e.trial.surplus.min()):
             closest.setdefault(entry.point.method, entry)
         reasons = [
             f"{method} came closest at strength {entry.point.strength:g}, but "

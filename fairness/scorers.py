@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from . import counting
 from .data import Floats, Ints
 from .errors import FairkeepError
 from .labels import MISSING, as_groups, label_key
@@ -14,13 +15,9 @@ Missing = tuple[str, ...] | None
 
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """The column of that name, whatever its case and outer spaces."""
-    found = [name] if name in frame.columns else []
-    found = found or [c for c in frame.columns if str(c).strip().casefold() == name.casefold()]
-    values = frame[found[0]] if len(found) == 1 else None
-    if not isinstance(values, pd.Series):
-        raise FairkeepError(f"the policy needs exactly one column named {name!r}; add or rename it")
-    return values
+    """The general search reads every header, which for wide frames is most of a decision's time."""
+    exact = frame.columns.is_unique and name in frame.columns
+    return frame[name] if exact else counting.column(frame, name)
 
 
 def numbers(values: pd.Series, missing: Missing = None) -> Floats:

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .candidates import apply, low_is_favorable
+from .candidates import low_is_favorable, scores_of
 from .data import UNKNOWN, Bools, Decisions
 from .limits import limits_of
 from .mitigations.catalog import REMEDIES, Remedy
 from .policy import Policy
-from .proposal import Rules, Threshold
+from .proposal import Rules
 from .split import matured
 
 _MOST_UNSCORED = 0.05
@@ -88,7 +88,7 @@ def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> Situation:
 def current_scores(situation: Situation, rows: Decisions) -> Decisions:
     """The rows with the score that thresholds act on, turned so that high is favorable."""
     if situation.base.model is not None:
-        return replace(rows, score=apply(situation.base, rows).scores)
+        return replace(rows, score=scores_of(situation.base, rows))
     if situation.base.low_is_favorable and rows.score is not None:
         return replace(rows, score=-rows.score)
     return rows
@@ -102,7 +102,7 @@ def _base(rows: Decisions, rules: Rules, previous: Policy | None) -> Policy:
     return Policy(
         method="current",
         strength=0,
-        thresholds=(Threshold({}, None),),
+        thresholds=(),
         id_column=rules.id_column,
         score_column=None if model else rules.score_column or "score",
         bands=rules.bands,

@@ -10,8 +10,8 @@ import pandas as pd
 from .data import UNKNOWN, Decisions
 from .proposal import Part
 
-TEST_SHARE = 0.35
-_CHOOSE_SHARE = 0.4
+_TEST_SHARE = 0.4
+_CHOOSE_SHARE = 0.45
 """Of what the test leaves."""
 
 
@@ -61,7 +61,7 @@ class Split:
 
     @property
     def test_rows(self) -> int:
-        return min(self.fresh, round(TEST_SHARE * self.rows))
+        return min(self.fresh, round(_TEST_SHARE * self.rows))
 
     @property
     def choose_rows(self) -> int:

@@ -3,8 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+from sklearn.linear_model import LogisticRegression
 
-from ..data import Decisions, Floats
+from ..data import UNKNOWN, Bools, Decisions, Floats
 from ..errors import FairkeepError
 from ..policy import GroupModel
 from .cells import Cells
@@ -36,13 +39,34 @@ def thresholds(training: Training, strength: float) -> Draft:
 
 
 def calibration(training: Training, strength: float) -> Draft:
-    """One cutoff on scores that are calibrated per group is a threshold per group on raw ones."""
-    scores, cells = _scored(training.known)
-    rate = training.selection_rate
-    if len(training.known) < len(training.rows):
-        # The rows with outcomes may lie higher than the rest: keep the cutoff, not the share.
-        rate = float(np.mean(scores >= np.quantile(_scored(training.rows)[0], 1 - rate)))
-    return Draft(thresholds=group_thresholds(scores, cells, training.labels == 1, (), rate))
+    """Platt scaling per group, fitted closest where it matters, near the cutoff.
+
+    One cutoff on the calibrated scores is a threshold per group on the raw ones.
+    """
+    (scores, cells), rate = _scored(training.rows), training.selection_rate
+    outcome = np.asarray(training.rows.outcome)
+    # Normal scores of the ranks, so that the score's own scale does not matter.
+    x = ndtri(pd.Series(scores).rank().to_numpy() / (len(scores) + 1))[:, None]
+    nearness = np.exp(-np.square(x[:, 0] + ndtri(rate)))
+
+    def chances(rows: Bools) -> Floats | None:
+        known = rows & (outcome != UNKNOWN)
+        if known.sum() < SMALLEST_CELL or np.ptp(outcome[known]) == 0:
+            return None
+        fitted = LogisticRegression().fit(x[known], outcome[known], nearness[known])
+        return fitted.predict_proba(x[rows])[:, 1]
+
+    if (calibrated := chances(np.ones(len(scores), dtype=bool))) is None:
+        raise FairkeepError("the outcomes to learn from are too few, or all the same")
+    for cell in range(len(cells)):
+        if (own := chances(cells.code == cell)) is not None:
+            calibrated[cells.code == cell] = own
+    shares = cells.mean(calibrated >= np.quantile(calibrated, 1 - rate))
+    rules = [
+        replace(cutoff(scores[cells.code == cell], shares[cell]), by=by)
+        for cell, by in enumerate(cells.by)
+    ]
+    return Draft(thresholds=(*rules, cutoff(scores, rate)))
 
 
 def reject_option(training: Training, strength: float) -> Draft:

@@ -23,7 +23,7 @@ from .cells import Cells, group_frame
 from .curves import RATE_SLIP, Curve, cutoff
 
 _CONSTRAINTS = [name for name in Definition if limits_for(name, 0)]
-_TIGHTENINGS = 4
+_TIGHTENINGS = 6
 
 
 @dataclass(frozen=True)
@@ -204,10 +204,8 @@ def _plain(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold],
             # Whole people cannot be split: where no room is left, one row's worth is let pass.
             one_row = max(1 / curve.size(limit.rate) for curve, _ in sized)
             if room > 1e-9:
-                met, aims[number] = (
-                    False,
-                    aims[number].tightened(min(1, (2 * excess + 1e-5) / room)),
-                )
+                step = 1.2 * excess + one_row / 2
+                met, aims[number] = False, aims[number].tightened(min(1, step / room))
             elif excess > one_row:
                 return None
         if met:
