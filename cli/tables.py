@@ -16,6 +16,7 @@ from .console import say, say_wrapped
 
 _UNDEFINED = "-"
 _MOST_NAMED = 8
+_UNFOLDED_NAME = 20
 _VERDICTS = {
     Verdict.WITHIN: "within tolerance",
     Verdict.OUTSIDE: "OUTSIDE tolerance",
@@ -190,21 +191,20 @@ def _print_groups(
         else Column(headers[at], justify="right", no_wrap=True)
         for at in kept
     ]
+    names = ["  " + ", ".join(group.by.values()) for group in figures]
     table = Table(
-        Column("Group", overflow="fold"),
+        Column("Group", overflow="fold", no_wrap=max(map(len, names)) <= _UNFOLDED_NAME),
         *columns,
         box=box.SIMPLE_HEAD,
         show_edge=False,
         pad_edge=False,
         collapse_padding=True,
     )
-    pairs = zip(figures, rows, strict=True)
-    for family, section in groupby(pairs, lambda pair: pair[0].group.family):
+    lines = zip(figures, names, rows, strict=True)
+    for family, section in groupby(lines, lambda line: line[0].group.family):
         table.add_row(Text(family))
-        for group, row in section:
-            table.add_row(
-                Text("  " + ", ".join(group.by.values())), *(Text(row[at]) for at in kept)
-            )
+        for _, name, row in section:
+            table.add_row(Text(name), *(Text(row[at]) for at in kept))
     width = max(shutil.get_terminal_size().columns, 80) if sys.stdout.isatty() else 200
     console = Console(width=width, color_system=None)
     with console.capture() as captured:

@@ -77,8 +77,10 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
             key: slopes[0] * effects[0][key] + slopes[1] * effects[1][key] for key in effects[0]
         }
         new_version = _new_version(everyone[:2], everyone[2:])
-        # Unless the features account for the decisions, an input that is not logged may have moved.
-        if fit < _WELL_PREDICTED and not new_version:
+        # With no new version to show for it, the misfit could be noise or an input that is not
+        # logged: it must be most of the change, and the features must account for the decisions.
+        most = abs(amounts[Cause.POLICY, None]) > abs(now - then) / 2
+        if not new_version and not (most and fit >= _WELL_PREDICTED):
             del amounts[Cause.POLICY, None]
 
     change = now - then
@@ -179,7 +181,7 @@ def _blocks(samples: list[Decisions], member: Floats, taught: int) -> dict[Key, 
             # Ramps let an effect bend; they are small, so that the penalty prefers a straight line.
             knots = np.unique(np.quantile(columns[:taught, 0], np.linspace(0.02, 0.98, 7)))
             ramps = ((columns[:, :1] - knots[:-1]) / np.diff(knots)).clip(0, 1)
-            columns = np.hstack([columns, 0.2 * ramps])
+            columns = np.hstack([columns, 0.04 * ramps])
         blocks[Cause.FEATURE, str(name)] = columns
     if samples[0].segment is not None:
         segments = encoded(pd.concat([pd.Series(one.segment, dtype=object) for one in samples]))
@@ -197,7 +199,9 @@ def _fitted_terms(blocks: list[Floats], choices: Bools) -> Floats:
     if choices.all() or not choices.any():
         return np.zeros((len(blocks[0]), len(blocks)))
     columns = np.hstack([block[: len(choices)] for block in blocks])
-    model = LogisticRegression(C=3, solver="newton-cholesky" if columns.shape[1] < 500 else "lbfgs")
+    model = LogisticRegression(
+        C=100, solver="newton-cholesky" if columns.shape[1] < 500 else "lbfgs"
+    )
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         model.fit(columns, choices)  # whatever it misses goes to the remainder
     weights = np.split(model.coef_[0], np.cumsum([block.shape[1] for block in blocks])[:-1])

@@ -13,7 +13,7 @@ from .families import families
 from .intervals import Bounds, difference
 from .metrics import UNREPORTED, Tally, one_sided, outcome_slots
 from .proposal import Weight
-from .results import Group
+from .results import SMALL_CELL, Group
 from .scores import score_bins
 
 # Notable takes both a size and evidence: at high volume every wobble is significant.
@@ -32,7 +32,7 @@ def shifts(
     weights: Sequence[Weight] | None = None,
     matured_until: date | None = None,
 ) -> Shifts:
-    """Compares two histograms, for each attribute's groups.
+    """Compares two histograms, for each attribute's groups but the very small.
 
     `weights` are the live policy's; without any, those that `then` would give stand in.
     """
@@ -50,7 +50,7 @@ def _base_rates(counts: Counts, matured_until: date | None) -> dict[Group, tuple
     for family in families(counts, main_only=True):
         tally = Tally.of(family, counts, slots).pooled()
         rates, (_, n) = tally.rates("base_rate"), tally.trials("base_rate", first=True)
-        for place in np.flatnonzero(n):
+        for place in np.flatnonzero(n >= SMALL_CELL):
             found[family.groups[place]] = Bounds(*(part[place] for part in rates)), float(n[place])
     return found
 
@@ -94,7 +94,7 @@ def _score_shifts(then: Counts, now: Counts) -> tuple[tuple[float, ...], tuple[S
         means, variances, people = zip(moments_then, moments_now, strict=True)
         spread = sqrt(sum(variances) / 2)
         distance = float(np.abs((late - early).cumsum()).max())
-        chance = _Z * 0.6 * sqrt(sum(1 / max(n, 1) for n in people))  # Kolmogorov's 0.1% point
+        chance = _Z * 0.6 * sqrt(sum(1 / n for n in people))  # Kolmogorov's 0.1% point
         found.append(
             ScoreShift(
                 group,
@@ -128,6 +128,8 @@ def _distributions(
         )
         for place, group in enumerate(family.groups):
             size = n[place].sum()
+            if first[place].sum() < SMALL_CELL:
+                continue
             mean = total[place].sum() / size
             variance = max(float(squares[place].sum() / size - mean**2), 0)
             found[group] = (
@@ -159,10 +161,10 @@ def _balancing(counts: Counts, until: date | None) -> dict[tuple[Group, bool], t
     return {
         (group, positive): (
             by_cell[group] * by_outcome[positive] / total / n,
-            (1 - n / (by_cell[group] + 1)) / max(first, 1),
+            (1 - n / (by_cell[group] + 1)) / first,
         )
         for (group, positive), (n, first) in cells.items()
-        if n
+        if first >= SMALL_CELL
     }
 
 

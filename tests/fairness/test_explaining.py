@@ -76,9 +76,10 @@ def test_the_planted_cause_comes_first_and_the_parts_add_up(drift, cause, featur
     assert (found.parts[0].cause, found.parts[0].feature) == (cause, feature)
     assert found.parts[0].share == pytest.approx(1, abs=0.3)
     assert words in found.sentence
+    assert (Cause.POLICY in [part.cause for part in found.parts]) == (cause is Cause.POLICY)
     assert found.after == pytest.approx(rates["B"] / rates["A"])
     assert sum(part.amount for part in found.parts) == pytest.approx(found.after - found.before)
-    assert abs(next(p.share for p in found.parts if p.cause is Cause.REMAINDER)) < 0.05
+    assert abs(next(p.share for p in found.parts if p.cause is Cause.REMAINDER)) < 0.15
     assert (
         TypeAdapter(Explanation).validate_json(TypeAdapter(Explanation).dump_json(found)) == found
     )

@@ -74,6 +74,8 @@ def test_what_is_not_logged_or_not_matured_is_left_out():
     assert shifts(bare, bare, matured_until=date(2025, 1, 1)) == Shifts()
     assert shifts(accepted_only, accepted_only) == Shifts()
     assert shifts(counts.take(slice(0)), counts) == Shifts()
+    few = shifts(counts, counts.take(slice(19)))
+    assert few.scores == few.base_rates == few.weights == ()
     unknown = replace(bare, groups=pd.DataFrame({"group": pd.Categorical([None] * 500, ["A"])}))
     assert shifts(unknown, unknown) == Shifts()
 
