@@ -39,7 +39,7 @@ def demo(folder: Path, until_review: bool) -> None:
             say_wrapped(line[:12], line[12:])
     config = f"--config {shlex.quote(str(folder / 'fairkeep.toml'))}"
     say(f"\nThe project is in {folder}. To explore it:")
-    say(f"  fairkeep status {config}\n  fairkeep dashboard {config}")
+    say(f"  fairkeep status {config}\n  fairkeep dashboard --sign-in {REVIEWER} {config}")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         return
     from ..dashboards.serving import running_dashboard, sign_in_link

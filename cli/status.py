@@ -58,6 +58,7 @@ def _facts(status: Status) -> Iterator[tuple[str, str | None]]:
         yield from _feed_facts(status.feed)
     if status.alarm:
         yield "alarm", f"{status.alarm.date}: {status.alarm.summary}"
+        yield "cause", status.alarm.cause
     for incident in status.incidents:
         text = f"{incident.id} ({incident.problem}) open since {incident.opened}"
         if incident.snoozed_until:

@@ -144,6 +144,8 @@ def _standing(monitor: Monitor) -> str:
     figures = read_figures(monitor)
     if figures is None:
         raise FairkeepError(f"{monitor.name} has published no figures")
+    for alarm in figures.watch.open_alarms:
+        return f"{monitor.name} is breached: selection ratio {alarm.figure} since {alarm.onset}."
     ratio = figures.overall.checks[0].figure
     return (
         f"{monitor.name} is {figures.watch.state}: selection ratio {ratio} "

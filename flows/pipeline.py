@@ -84,8 +84,11 @@ def _night(monitor: Monitor, chosen: date | None, steps: Steps, trigger: Trigger
 
 def _judge(monitor: Monitor, as_of: date, chosen: bool, steps: Steps) -> None:
     steps.run("follow changes", notice_live, monitor, as_of)
-    loaded = steps.run("load counts", measure.load, monitor, as_of)
-    judged = loaded and steps.compute("measure and detect", measure.judge, loaded)
+    judged = None
+    if counted := steps.run("load counts", measure.load, monitor, as_of):
+        detected = steps.compute("detect", measure.detect, counted)
+        scored = steps.run("load scores", measure.load_scores, counted, detected)
+        judged = steps.compute("measure", measure.judge, scored)
     samples = None
     try:
         if judged:

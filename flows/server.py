@@ -60,7 +60,10 @@ def prefect_server(environment: dict[str, str], port: int) -> Iterator[None]:
                 server.kill()
                 raise FairkeepError("the Prefect server did not start; its messages are above")
             time.sleep(0.2)
-        yield
+        try:
+            yield
+        finally:
+            server.communicate()  # Ends its input and waits, which Popen skips after a Ctrl-C.
 
 
 def _answers(url: str) -> bool:

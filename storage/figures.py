@@ -34,6 +34,10 @@ class Figures:
     """Over `span`."""
     recent: Measurement
     """Over `recent_span`: the last `window_days` of `span`."""
+    breach_span: Window | None = None
+    """From the onset of the first open alarm."""
+    breach: Measurement | None = None
+    """Over `breach_span`, undiluted by the calm days before it."""
     watch: Watch
     """The current era alone."""
     history: History

@@ -87,7 +87,7 @@ def undelivered(con: DuckDBPyConnection) -> tuple[Undelivered, ...]:
         SELECT channel, count(*), failing.failure FROM outbox JOIN failing USING (channel)
         WHERE NOT delivered AND seq >= since GROUP BY ALL
         UNION ALL
-        SELECT NULL, count(DISTINCT id), 'no channel has been tried' FROM outbox
+        SELECT NULL, count(DISTINCT id), 'no channel is connected' FROM outbox
         WHERE seq > (SELECT coalesce(max(seq), 0) FROM outbox WHERE attempts > 0)
         AND NOT EXISTS (FROM failing) HAVING count(*) > 0
         ORDER BY 1"""

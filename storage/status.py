@@ -19,6 +19,7 @@ class AlarmStatus:
     date: date
     """The day of the data on which the evidence crossed the line."""
     summary: str
+    cause: str | None = None
 
 
 @dataclass(frozen=True)

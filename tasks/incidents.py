@@ -90,7 +90,8 @@ def _alarm_status(judged: Judgement | None) -> AlarmStatus | None:
     if judged is None:
         return None
     if alarms := judged.figures.watch.open_alarms:
-        return AlarmStatus(alarms[0].date, alarms[0].sentence)
+        cause = judged.figures.explanation
+        return AlarmStatus(alarms[0].date, alarms[0].sentence, cause and cause.sentence)
     sentence = individual_sentence(judged.figures.watch)
     return AlarmStatus(judged.figures.span.end, sentence) if sentence else None
 

@@ -1,7 +1,8 @@
-"""Turns a monitor's counts into its figures. `load` reads the store; `judge` only computes."""
+"""Turns a monitor's counts into its figures. Each step either reads the store or computes."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cache
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..fairness.individual import individual_fairness
 from ..fairness.labels import label_key
 from ..fairness.measuring import measure
 from ..fairness.proposal import Weight
-from ..fairness.results import History, Measurement, Watch
+from ..fairness.results import Check, History, Measurement, Watch
 from ..fairness.shifts import shifts
 from ..fairness.tolerance import State
 from ..fairness.watching import watch
@@ -28,8 +29,8 @@ NEIGHBOUR_ROWS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Loaded:
-    """What `judge` needs from the store."""
+class Counted:
+    """What the detector needs from the store."""
 
     monitor: Monitor
     as_of: date
@@ -39,19 +40,35 @@ class Loaded:
     carrying: Bools
     """The era's rows that name its policy."""
     span: Window
+    weights: tuple[Weight, ...]
+    sample: Decisions | None
+
+
+@dataclass(frozen=True)
+class Detected:
+    watch: Watch
+    policy_state: State
+    """Of the era's policy alone, where the logs show it deciding beside others."""
+    individual: Check | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored:
+    """The windows to describe, which depend on what was detected, and their score histograms."""
+
+    counted: Counted
+    detected: Detected
     recent: Window
+    breach: Window | None
     then: Window | None
     now: Window
     histograms: dict[Window, Counts]
-    weights: tuple[Weight, ...]
-    sample: Decisions | None
 
 
 @dataclass(frozen=True)
 class Judgement:
     figures: Figures
     policy_state: State
-    """Of the era's policy alone, where the logs show it deciding beside others."""
 
 
 def matured_until(monitor: Monitor, as_of: date) -> date | None:
@@ -70,7 +87,7 @@ def carries(counts: Counts, change: Change | None) -> Bools:
     )
 
 
-def load(monitor: Monitor, as_of: date) -> Loaded | None:
+def load(monitor: Monitor, as_of: date) -> Counted | None:
     """None while the monitor has no decision up to that day."""
     with open_store(monitor) as con:
         counts = load_counts(con, monitor, end=as_of)
@@ -86,88 +103,111 @@ def load(monitor: Monitor, as_of: date) -> Loaded | None:
             in_era &= carrying | (counts.day > start)  # The old policy's last hours are its own.
         days = counts.day[in_era] if in_era.any() else counts.day
         span = Window(days.min().item(), days.max().item())
-        recent = _last(span, monitor.window_days)
-        length = min(COMPARED_DAYS, ((span.end - span.start).days + 1) // 2)
-        then = Window(span.start, span.start + timedelta(days=length - 1)) if length else None
-        now = _last(span, length or 1)
-        scored = {recent, now, then or now} if monitor.score else set()
-        return Loaded(
-            monitor=monitor,
-            as_of=as_of,
-            era=era,
-            counts=counts,
-            in_era=in_era,
-            carrying=carrying,
-            span=span,
-            recent=recent,
-            then=then,
-            now=now,
-            histograms={
-                window: load_histogram(con, monitor, start=window.start, end=window.end)
-                for window in scored
-            },
-            weights=change.report.after.weights if change else (),
-            sample=load_decisions(
-                con, monitor, start=now.start, end=now.end, limit=NEIGHBOUR_ROWS, sample="random"
+        sample = None
+        if monitor.tolerance.individual_fairness and in_era.any():
+            first = _last(span, COMPARED_DAYS).start
+            sample = load_decisions(
+                con, monitor, start=first, end=span.end, limit=NEIGHBOUR_ROWS, sample="random"
             )
-            if monitor.tolerance.individual_fairness
-            else None,
-        )
+    return Counted(
+        monitor=monitor,
+        as_of=as_of,
+        era=era,
+        counts=counts,
+        in_era=in_era,
+        carrying=carrying,
+        span=span,
+        weights=change.report.after.weights if change else (),
+        sample=sample,
+    )
 
 
-def judge(loaded: Loaded) -> Judgement:
-    monitor, counts, tolerance = loaded.monitor, loaded.counts, loaded.monitor.tolerance
-    matured = matured_until(monitor, loaded.as_of)
-    shown = counts.take(loaded.in_era) if loaded.in_era.any() else counts
-    individual = None
-    if loaded.sample is not None and tolerance.individual_fairness:
-        individual = individual_fairness(loaded.sample, tolerance.individual_fairness)
+def detect(counted: Counted) -> Detected:
+    monitor, sample, limit = (
+        counted.monitor,
+        counted.sample,
+        counted.monitor.tolerance.individual_fairness,
+    )
+    individual = individual_fairness(sample, limit) if sample is not None and limit else None
 
     def watched(rows: Bools) -> Watch:
         return watch(
-            counts.take(rows),
-            tolerance,
+            counted.counts.take(rows),
+            monitor.tolerance,
             false_alarm_rate=monitor.false_alarm_rate,
-            matured_until=matured,
+            matured_until=matured_until(monitor, counted.as_of),
             window_days=monitor.window_days,
-            individual=individual if rows.any() else None,
-        )
-
-    def measured(window: Window) -> Measurement:
-        histogram = loaded.histograms.get(window)
-        return measure(
-            _within(shown, window),
-            tolerance,
-            histogram=histogram,
-            matured_until=matured,
             individual=individual,
         )
 
-    def binned(window: Window) -> Counts:
-        return loaded.histograms[window] if loaded.histograms else _within(shown, window)
+    era = watched(counted.in_era)
+    shared = counted.carrying.any() and (counted.carrying != counted.in_era).any()
+    return Detected(era, (watched(counted.carrying) if shared else era).state, individual)
 
-    era = watched(loaded.in_era)
-    recent = measured(loaded.recent)
-    figures = Figures(
-        as_of=loaded.as_of,
-        era=loaded.era,
-        span=loaded.span,
-        recent_span=loaded.recent,
-        overall=recent if loaded.recent == loaded.span else measured(loaded.span),
+
+def load_scores(counted: Counted, detected: Detected) -> Scored:
+    monitor, span = counted.monitor, counted.span
+    alarms = detected.watch.open_alarms
+    breach = Window(max(span.start, alarms[0].onset), span.end) if alarms else None
+    # "Then" and "now" meet at the onset of a breach, so that neither mixes the two worlds.
+    halfway = span.start + timedelta(days=((span.end - span.start).days + 1) // 2)
+    turn = breach.start if breach and breach.start > span.start else halfway
+    earlier = min(COMPARED_DAYS, (turn - span.start).days)
+    then = Window(span.start, span.start + timedelta(days=earlier - 1)) if earlier else None
+    now, recent = _last(Window(turn, span.end), COMPARED_DAYS), _last(span, monitor.window_days)
+    with open_store(monitor) as con:
+        histograms = {
+            window: load_histogram(con, monitor, start=window.start, end=window.end)
+            for window in {recent, now, then or now}
+        }
+    return Scored(
+        counted=counted,
+        detected=detected,
         recent=recent,
-        watch=era,
-        history=history(counts, tolerance, matured_until=matured),
-        then=loaded.then,
-        now=loaded.now,
+        breach=breach,
+        then=then,
+        now=now,
+        histograms=histograms,
+    )
+
+
+def judge(scored: Scored) -> Judgement:
+    counted, detected, histograms = scored.counted, scored.detected, scored.histograms
+    counts, tolerance = counted.counts, counted.monitor.tolerance
+    matured = matured_until(counted.monitor, counted.as_of)
+    shown = counts.take(counted.in_era) if counted.in_era.any() else counts
+
+    @cache
+    def measured(window: Window) -> Measurement:
+        return measure(
+            _within(shown, window),
+            tolerance,
+            histogram=histograms.get(window) if counted.monitor.score else None,
+            matured_until=matured,
+            individual=detected.individual,
+        )
+
+    figures = Figures(
+        as_of=counted.as_of,
+        era=counted.era,
+        span=counted.span,
+        overall=measured(counted.span),
+        recent_span=scored.recent,
+        recent=measured(scored.recent),
+        breach_span=scored.breach,
+        breach=scored.breach and measured(scored.breach),
+        watch=detected.watch,
+        history=history(counts, tolerance, matured_until=matured, alarms=detected.watch.alarms),
+        then=scored.then,
+        now=scored.now,
         shifts=shifts(
-            binned(loaded.then or loaded.now),
-            binned(loaded.now),
-            weights=loaded.weights or None,
+            histograms[scored.then or scored.now],
+            histograms[scored.now],
+            weights=counted.weights or None,
             matured_until=matured,
         ),
     )
-    shared = loaded.carrying.any() and (loaded.carrying != loaded.in_era).any()
-    return Judgement(figures, (watched(loaded.carrying) if shared else era).state)
+    return Judgement(figures, detected.policy_state)
 
 
 def measure_period(

@@ -65,11 +65,11 @@ def test_a_harmless_shift_raises_nothing(watcher, receiver):
 
 
 def test_nights_one_by_one_and_all_at_once_agree(watcher, tmp_path):
-    stepwise = nights(watcher, 6, test_drop=0.25)
+    stepwise = nights(watcher, 6, test_drop=0.4)
     other = Employer(tmp_path / "at once")
     other.configure("remedies = []", monitor=COUNTS_ONLY)
     other.work(7, n=4000)
-    other.work(6, test_drop=0.25)
+    other.work(6, test_drop=0.4)
     assert other.night().alarm == stepwise.alarm is not None
     assert read_figures(other.monitor) == read_figures(watcher.monitor)
 
@@ -135,6 +135,7 @@ def test_looking_back_shows_the_past_and_touches_no_incident(watcher, receiver):
 
 
 def test_changed_settings_are_recorded_and_judged_afresh(watcher):
+    watcher.work(14, n=4000)
     watcher.configure("remedies = []\ntolerance = { selection_ratio = 0.99 }", monitor=COUNTS_ONLY)
     assert watcher.night().state == "breached"
     assert watcher.record.last(Kind.SETTINGS).reason == "Changed: tolerance."
