@@ -5,11 +5,9 @@ from duckdb import DuckDBPyConnection
 from ..fairness.errors import FairkeepError
 from .counting import Stale
 from .feeds import Feed, group_column
+from .reading.rows import Kind
 from .store import quoted, scalar
 
-# The later time wins, unless it lies over a year after its file was written and so is a slip.
-_BY_TIME = "epoch(time) < written + 366 * 86400 DESC, time DESC,"
-_BY_WRITING = "written DESC, path DESC, reading DESC, line DESC, content"
 _UNRELATED_ROWS, _UNRELATED_SHARE = 50, 0.2
 
 
@@ -30,33 +28,7 @@ def settle(
     ):
         stale.note(con, feed, new)
         return 0
-    values = {
-        name: f"lower(trim({quoted(name)}))" if kind == "VARCHAR" else quoted(name)
-        for name, kind in feed.stored.items()
-        if name != "instant"
-    }
-    groups = [value for name, value in values.items() if name.startswith(group_column(""))]
-    time, by_time = ("NULL", "") if feed.joins_on else ("time", _BY_TIME)
-    con.execute(
-        f"""CREATE OR REPLACE TEMP TABLE rivals AS
-        WITH claims AS (
-            SELECT t.rowid AS place, key, id, {time} AS time, reading, line, path, written, again,
-                hash({", ".join(values.values())}) AS content,
-                hash({", ".join(groups) or 0}) AS cell,
-                hash({", ".join(map(quoted, feed.stored))}) AS verbatim,
-                edition = max(edition) OVER (PARTITION BY id, path) AS standing,
-                cut AND line > settled AS unsure
-            FROM {table} t JOIN readings ON number = reading
-            WHERE key IN (SELECT key FROM contested)
-        )
-        SELECT place, key, reading, line, row_number() OVER ranks > 1 AS loses,
-            content <> lead(content) OVER ranks
-            AND ({new} AND NOT again OR lead({new} AND NOT again) OVER ranks) AS corrects,
-            cell <> lead(cell) OVER ranks AND time <> lead(time) OVER ranks AS unrelated,
-            NOT {new} AND verbatim = first(verbatim) OVER ranks AS unchanged
-        FROM claims
-        WINDOW ranks AS (PARTITION BY id ORDER BY unsure, standing DESC, {by_time} {_BY_WRITING})"""
-    )
+    con.execute(f"CREATE OR REPLACE TEMP TABLE rivals AS {_rivals(feed, new)}")
     # Ids that start again in each file would otherwise overwrite the whole history, unseen.
     unrelated = scalar(con, "SELECT count(*) FROM rivals WHERE corrects AND unrelated")
     if unrelated > max(_UNRELATED_ROWS, max(_UNRELATED_SHARE, feed.plan.max_bad_share) * inserted):
@@ -71,6 +43,45 @@ def settle(
     stale.note(con, feed, f"NOT {new} AND {losing} AND {changed}")
     con.execute(f"DELETE FROM {table} WHERE {losing}")
     return scalar(con, "INSERT INTO corrections SELECT reading, line FROM rivals WHERE corrects")
+
+
+def _rivals(feed: Feed, new: str) -> str:
+    """A query that ranks the rows of each contested id. It sorts numbers only, for speed."""
+    labels = {field.name for field in feed.plan.fields if field.kind is Kind.LABEL}
+    values = {
+        name: f"lower(trim({quoted(name)}))" if name in labels else quoted(name)
+        for name in feed.stored
+        if name != "instant"
+    }
+    groups = [value for name, value in values.items() if name.startswith(group_column(""))]
+    time = "TIMESTAMP 'epoch'" if feed.joins_on else "time"
+    return f"""
+    WITH files AS (
+        SELECT *, dense_rank() OVER (ORDER BY path)::INTEGER AS file,
+            rank() OVER (ORDER BY written, path, number)::INTEGER AS writing
+        FROM readings
+    ), claims AS MATERIALIZED (
+        SELECT t.rowid AS place, key, reading, line, file, edition, writing, {time} AS time,
+            hash(id || ' ') AS twin,  -- tells apart two ids that share a key
+            hash({", ".join(values.values())}) AS content,
+            hash({", ".join(groups) or 0}) AS cell,
+            hash({", ".join(map(quoted, feed.stored))}) AS verbatim,
+            {new} AND NOT again AS news,
+            cut AND line > settled AS unsure,
+            epoch({time}) > written + 366 * 86400 AS misdated
+        FROM {feed.table} t JOIN files ON number = reading
+        WHERE key IN (SELECT key FROM contested)
+    )
+    SELECT place, key, reading, line, row_number() OVER ranks > 1 AS loses,
+        content <> lead(content) OVER ranks AND (news OR lead(news) OVER ranks) AS corrects,
+        cell <> lead(cell) OVER ranks AND time <> lead(time) OVER ranks AS unrelated,
+        NOT {new} AND verbatim = first(verbatim) OVER ranks AS unchanged
+    FROM claims
+    JOIN (SELECT twin, file, max(edition) AS latest FROM claims GROUP BY ALL) USING (twin, file)
+    WINDOW ranks AS (
+        PARTITION BY key, twin
+        ORDER BY unsure, edition < latest, misdated, time DESC, writing DESC, line DESC, verbatim
+    )"""
 
 
 def remove(con: DuckDBPyConnection, feed: Feed, stale: Stale, where: str) -> int:
