@@ -61,6 +61,11 @@ def create_app(settings: Settings, bound: str, port: int) -> FastAPI:
     def broken(request: Request, error: FairkeepError) -> Response:
         return _message(503, str(error))
 
+    @app.exception_handler(Exception)
+    def crashed(request: Request, error: Exception) -> Response:
+        text = "This page cannot be shown. Run `fairkeep verify`, and see the server's log."
+        return _message(500, text, _HEADERS)
+
     for part in (sign_in, pages, decisions):
         app.include_router(part.router)
     app.mount("/static", StaticFiles(directory=STATIC))

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..fairness.mitigations.catalog import REMEDIES
 from ..fairness.proposal import Candidate, CheckResult, GroupResult, Report, Threshold
 from ..fairness.results import Group
 from ..storage.record import Change
@@ -30,12 +29,6 @@ class ChangeView:
     @cached_property
     def report(self) -> Report:
         return self.change.report
-
-    @property
-    def summary(self) -> str:
-        """What the method does, as in "refits with weights that ..."."""
-        remedy = REMEDIES.get(self.report.method)
-        return remedy.summary if remedy else f"uses {self.report.method}"
 
     @property
     def worst(self) -> CheckResult | None:
@@ -68,12 +61,8 @@ class ChangeView:
             *_result_tables(report),
             *_parameter_tables(report),
             *_search_tables(report),
-            ledger_table(self.change.entries, "story", "What has happened to this change"),
+            ledger_table(self.change.entries),
         )
-
-
-def _label(by: dict[str, str], segment: str | None = None, otherwise: str = "Everyone") -> str:
-    return Group(by, segment).label if by else otherwise
 
 
 def _result_tables(report: Report) -> list[Table[Any]]:
@@ -82,10 +71,11 @@ def _result_tables(report: Report) -> list[Table[Any]]:
         return names if check.segment is None else f"{names} in {check.segment}"
 
     def gate(check: CheckResult) -> Badge:
-        return Badge("Shown within", "good") if check.confirmed else Badge("Not shown outside")
+        return Badge("Within", "good") if check.confirmed else Badge("Unconfirmed", "warn")
 
+    doubt = "An unconfirmed comparison is not shown to be outside its limit, nor to be within."
     groups = (report.overall, *report.groups)
-    name = Column[GroupResult]("Group", lambda each: _label(each.group.by, each.group.segment))
+    name = Column[GroupResult]("Group", lambda each: each.group.label or "Everyone")
     return [
         Table(
             "gate",
@@ -94,11 +84,12 @@ def _result_tables(report: Report) -> list[Table[Any]]:
             [
                 Column("Check", lambda each: words(each.definition)),
                 Column("By", compared),
-                figure("Before", lambda each: each.before),
-                figure("After", lambda each: each.after),
+                figure("Before", lambda each: each.before, lambda each: each.limit),
+                figure("After", lambda each: each.after, lambda each: each.limit),
                 Column("Limit", lambda each: limit_of(each.definition, each.limit)),
                 Column("Finding", gate),
             ],
+            "" if all(each.confirmed for each in report.checks) else doubt,
         ),
         Table(
             "before-after",
@@ -138,10 +129,12 @@ def _result_tables(report: Report) -> list[Table[Any]]:
 def _parameter_tables(report: Report) -> list[Table[Any]]:
     """Weights and thresholds side by side, whichever of the two policies has them."""
     sides = (report.before, report.after)
-    old, new = ({(_label(w.by), w.favorable): w.weight for w in side.weights} for side in sides)
-    cut, recut = (
-        {_label(rule.by, otherwise="Common rule"): rule for rule in side.thresholds}
+    old, new = (
+        {(Group(w.by).label or "Unknown", w.favorable): w.weight for w in side.weights}
         for side in sides
+    )
+    cut, recut = (
+        {Group(rule.by).label or "Common rule": rule for rule in side.thresholds} for side in sides
     )
 
     def rule_columns(when: str, rules: dict[str, Threshold]) -> list[Column[str]]:

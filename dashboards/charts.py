@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import date
 from itertools import pairwise
+from statistics import median
 
 from ..fairness.context import ScoreShift
 from ..fairness.proposal import Candidate, Report
@@ -11,8 +12,6 @@ from ..fairness.tolerance import Definition
 from ..storage.record import Era
 from .plot import Axis, Chart, Layer, Limit, Spot, day_axis, number_axis
 from .wording import METRICS, higher_is_better, words
-
-_MOST_BINS = 25
 
 
 def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[Era]) -> Chart:
@@ -27,7 +26,7 @@ def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[Era]) 
         Spot(alarm.date.toordinal(), None, tip=f"Alarm on {alarm.date}: {alarm.group.label}")
         for alarm in alarms
         if (alarm.definition, alarm.metric) == (series.definition, series.metric)
-        and series.attribute in alarm.group.by
+        and series.attribute in (alarm.group.family, *alarm.group.by)
         and first <= alarm.date <= last
     ]
     switched = [
@@ -36,9 +35,9 @@ def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[Era]) 
         if era.start and first <= era.start <= last
     ]
     latest = next((point for point in reversed(series.points) if point.figure), None)
-    metric = f", {METRICS[series.metric]}" if series.definition.needs_outcomes else ""
+    measure = "Ratio of" if series.definition is Definition.SELECTION_RATIO else "Gap in"
     return Chart(
-        title=f"{words(series.definition)} by {series.attribute}{metric}",
+        title=f"{measure} {METRICS[series.metric]}s by {series.attribute}",
         description=f"From {first} to {last}. The latest figure is {latest and latest.figure}.",
         x=day_axis(first, last),
         y=_figure_axis(series.definition, series.limit, spots),
@@ -55,28 +54,30 @@ def evidence_chart(evidence: Evidence) -> Chart:
     days = zip(evidence.days, evidence.levels, strict=True)
     spots = [Spot(day.toordinal(), level) for day, level in days]
     return Chart(
-        title=f"Evidence of a breach: {words(evidence.definition).lower()}",
+        title="Evidence of a breach",
         description=f"It has come {evidence.levels[-1]:.0%} of the way to an alarm.",
         x=day_axis(evidence.days[0], evidence.days[-1]),
         y=Axis(0, 1.1, ticks=((0, "0%"), (0.5, "50%"), (1, "100%"))),
-        layers=[Layer("Evidence under the current policy", "now", spots)],
+        layers=[Layer("Under the current policy", "now", spots)],
         limit=Limit(1, "Alarm at 100%", None),
         filled=True,
     )
 
 
 def score_charts(shifts: Sequence[ScoreShift], edges: Sequence[float]) -> list[Chart]:
-    """One for each group, all on the same axes. Narrow bins are merged, since they are noisy."""
+    """A histogram for each group, all on the same axes."""
     if not shifts:
         return []
-    merge = -(-len(edges) // _MOST_BINS)
-    width = min((b - a for a, b in pairwise(edges)), default=1)
-    bounds = [*edges[::merge], edges[-1] + width]
+    width = median([high - low for low, high in pairwise(edges)] or [1])
+    bounds = [*edges, edges[-1] + width]
 
     def steps(shares: Sequence[float]) -> list[Spot]:
-        merged = (sum(shares[at : at + merge]) for at in range(0, len(shares), merge))
-        bins = zip(pairwise(bounds), merged, strict=True)
-        return [Spot(edge, share) for ends, share in bins for edge in ends]
+        # Bins differ in width, so it is the area that shows the share.
+        return [
+            Spot(edge, share * width / (high - low))
+            for (low, high), share in zip(pairwise(bounds), shares, strict=True)
+            for edge in (low, high)
+        ]
 
     layers = [
         [Layer("Then", "then", steps(shift.then)), Layer("Now", "now", steps(shift.now))]

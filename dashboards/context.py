@@ -13,7 +13,7 @@ from .wording import PROBLEMS, STAGES, moment, words
 
 _CAUSES = {
     Cause.SEGMENT_MIX: "The mix of segments",
-    Cause.POLICY: "A change of policy",
+    Cause.POLICY: "A change of policy, or unlogged overrides",
     Cause.OVERRIDES: "People overriding the model",
     Cause.REMAINDER: "Unexplained",
 }
@@ -27,13 +27,18 @@ def cause_tables(figures: Figures) -> list[Table[Any]]:
     if explanation and explanation.before is not None and explanation.after is not None:
         start = "parity" if explanation.from_parity else f"{explanation.before:.2f}"
         step = f"The parts add up to the step from {start} to {explanation.after:.2f}."
+
+    def cause(part: Part) -> str:
+        how = "The groups' difference" if explanation and explanation.from_parity else "A shift"
+        return f'{how} in "{part.feature}"' if part.cause is Cause.FEATURE else _CAUSES[part.cause]
+
     return [
         Table(
             "causes",
             "What the gap is put down to",
             parts,
             [
-                Column("Cause", _cause),
+                Column("Cause", cause),
                 Column("Share", lambda p: p.share, "z.0%", scale=Scale(min(shares), max(shares))),
                 Column("Effect on the figure", lambda part: part.amount, "+z.3f"),
             ],
@@ -102,9 +107,10 @@ def shift_tables(shifts: Shifts) -> list[Table[Any]]:
                 group,
                 Column("Outcome", lambda each: "Favorable" if each.positive else "Unfavorable"),
                 Column("Finding", lambda each: Badge("Stale", "warn") if each.stale else "Current"),
-                Column("When fitted", lambda each: each.then, ".2f"),
-                Column("On today's data", lambda each: each.now, ".2f"),
+                Column("Then", lambda each: each.then, ".2f"),
+                Column("Now", lambda each: each.now, ".2f"),
             ],
+            "The Kamiran-Calders weights of the policy's own time, and of today's data.",
         ),
     ]
 
@@ -177,31 +183,28 @@ def record_tables(incidents: Sequence[Incident], changes: Sequence[Change]) -> l
                 Column("State", lambda each: Badge("Open", "warn") if each.is_open else "Resolved"),
                 Column("Opened", lambda each: each.opened.as_of),
                 Column("Resolved", lambda each: (end := each.last(Kind.RESOLVED)) and end.as_of),
-                Column("What happened", lambda i: f"{PROBLEMS[i.problem]}. {i.opened.reason}"),
+                Column("What happened", lambda i: f"{PROBLEMS[i.problem]}: {i.opened.reason}"),
             ],
         ),
     ]
 
 
-def ledger_table(entries: Sequence[Entry], name: str, title: str) -> Table[Entry]:
+def ledger_table(entries: Sequence[Entry]) -> Table[Entry]:
     return Table(
-        name,
-        title,
+        "ledger",
+        "Ledger",
         entries,
         [
-            Column("Entry", lambda entry: f"{entry.seq}. {words(entry.kind)}"),
+            count("Entry", lambda entry: entry.seq),
+            Column("What", lambda entry: words(entry.kind)),
             Column("Who", lambda entry: entry.actor),
             Column("When", lambda entry: moment(entry.at)),
             Column("Data to", lambda entry: entry.as_of),
-            Column("About", lambda entry: entry.change or entry.incident or ""),
+            Column("About", lambda entry: entry.change or entry.incident),
             Column("Why", lambda entry: entry.reason),
         ],
     )
 
 
-def _cause(part: Part) -> str:
-    return f"The feature {part.feature}" if part.cause is Cause.FEATURE else _CAUSES[part.cause]
-
-
 def _moved(moved: bool | None) -> Badge | str | None:
-    return None if moved is None else Badge("Moved", "warn") if moved else "No clear change"
+    return None if moved is None else Badge("Moved", "warn") if moved else "Steady"

@@ -16,6 +16,7 @@ from ..fairness.tolerance import State
 from .tables import Badge, Column, Scale, Table, count, figure, rate
 from .wording import METRICS, STATES, VERDICTS, limit_of, words
 
+_FOUR_FIFTHS = 0.8
 _GROUP = Column[GroupFigures]("Group", lambda each: each.group.label)
 
 
@@ -39,7 +40,7 @@ def check_tables(checks: Sequence[Check], alarms: Sequence[Alarm], days: str) ->
     summary: list[Column[Check]] = [
         Column("Check", lambda check: words(check.definition)),
         Column("State", badge),
-        figure("Figure", lambda check: open_.get(check.definition, check).figure),
+        figure("Figure", lambda c: open_.get(c.definition, c).figure, lambda c: c.limit),
         Column("Limit", lambda check: limit_of(check.definition, check.limit)),
         Column("Worst group", lambda check: (one := worst(check)) and one.group.label),
         Column(
@@ -52,7 +53,7 @@ def check_tables(checks: Sequence[Check], alarms: Sequence[Alarm], days: str) ->
         Column("Check", lambda row: words(row[0].definition)),
         Column("Rate", lambda row: METRICS[row[1].metric]),
         Column("Verdict", lambda row: VERDICTS[row[1].verdict]),
-        figure("Figure", lambda row: row[1].figure),
+        figure("Figure", lambda row: row[1].figure, lambda row: row[0].limit),
         Column("Compared with", lambda row: row[1].reference and row[1].reference.label),
         count("People", lambda row: row[1].n),
         count("More people needed", lambda row: row[1].people_needed),
@@ -71,7 +72,12 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
     everyone = (*single, *crossed)
     selection: list[Column[GroupFigures]] = [
         _GROUP,
-        figure("Impact ratio", lambda each: each.impact_ratio, Scale(0, 1.2, limit)),
+        figure(
+            "Impact ratio",
+            lambda each: each.impact_ratio,
+            lambda _: _FOUR_FIFTHS,
+            Scale(0, 1.2, limit),
+        ),
         Column("Four-fifths rule", _four_fifths),
         rate("Selection rate", lambda each: each.selection_rate),
         count("Selected", lambda each: each.selected),
@@ -210,5 +216,5 @@ def _four_fifths(each: GroupFigures) -> Badge | str | None:
     small = ", small group" if each.small else ""
     if not each.below_four_fifths:
         return f"Not below{small}"
-    sure = each.impact_ratio and each.impact_ratio.high < 0.8
+    sure = each.impact_ratio and each.impact_ratio.high < _FOUR_FIFTHS
     return Badge(f"Below{small}", "bad" if sure else "warn")

@@ -1,12 +1,14 @@
 """All that a monitor's page and its report show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 from ..fairness.results import Alarm, History, Measurement
+from ..fairness.tolerance import Definition
 from ..storage.figures import Figures, Window
-from ..storage.ledger import Kind
+from ..storage.ledger import Entry, Kind
 from ..storage.published import from_plain
 from ..storage.record import Incident
 from . import charts, context, measured
@@ -43,7 +45,7 @@ class MonitorView:
         if figures is None:
             return cls(snapshot)
         periods = {}
-        if getattr(figures, "breach", None) and figures.breach_span:
+        if figures.breach and figures.breach_span:
             periods["breach"] = Period(
                 "Since the breach began", figures.breach_span, figures.breach
             )
@@ -78,7 +80,8 @@ class MonitorView:
         tables = []
         if figures:
             watch = figures.watch
-            days = f"{figures.recent_span}, or from when the latest breach began or ended"
+            days = f"{figures.recent_span}"
+            days += ", or from when the latest breach began or ended" if watch.alarms else ""
             tables += measured.check_tables(watch.checks, watch.open_alarms, days)
             tables.append(measured.evidence_table(watch.evidence))
             tables += context.cause_tables(figures)
@@ -95,23 +98,25 @@ class MonitorView:
             tables += context.feed_tables(snapshot.status.feed)
         return by_name(*tables, *context.record_tables(incidents, changes))
 
-    @property
-    def history_charts(self) -> list[Chart]:
-        record = self.snapshot.record
-        told = (entry.details.get("alarm") for entry in record.entries if entry.kind is Kind.ALARM)
-        alarms = [from_plain(Alarm, alarm) for alarm in told if alarm]
-        alarms += self.figures.watch.alarms if self.figures else ()
-        alarms = list({alarm.key: alarm for alarm in alarms}.values())
-        return [
-            charts.history_chart(series, alarms, record.eras)
-            for series in (self.history.series if self.history else ())
-            if any(point.figure for point in series.points)
-        ]
+    @cached_property
+    def alarms(self) -> list[Alarm]:
+        """Those of every era."""
+        found = _alarms(self.snapshot.record.entries)
+        found += self.figures.watch.alarms if self.figures else ()
+        return list({alarm.key: alarm for alarm in found}.values())
 
-    @property
-    def evidence_charts(self) -> list[Chart]:
-        evidence = self.figures.watch.evidence if self.figures else ()
-        return [charts.evidence_chart(each) for each in evidence if each.days]
+    def check_charts(self, definition: Definition) -> list[Chart]:
+        """The check over time for each attribute, and then its evidence."""
+        over_time = [
+            charts.history_chart(series, self.alarms, self.snapshot.record.eras)
+            for series in (self.history.series if self.history else ())
+            if series.definition is definition and any(point.figure for point in series.points)
+        ]
+        return over_time + [
+            charts.evidence_chart(each)
+            for each in (self.figures.watch.evidence if self.figures else ())
+            if each.definition is definition and each.days
+        ]
 
     @property
     def score_charts(self) -> list[Chart]:
@@ -128,9 +133,12 @@ class MonitorView:
         return heat_maps(self.period.measurement, self.ratio_limit) if self.period else []
 
 
+def _alarms(entries: Sequence[Entry]) -> list[Alarm]:
+    told = (entry.details.get("alarm") for entry in entries if entry.kind is Kind.ALARM)
+    return [from_plain(Alarm, alarm) for alarm in told if alarm]
+
+
 def _overlaps(incident: Incident, window: Window) -> bool:
-    alarms = (entry.details.get("alarm") for entry in incident.all(Kind.ALARM))
-    onsets = (from_plain(Alarm, alarm).onset for alarm in alarms if alarm)
     resolved = incident.last(Kind.RESOLVED)
-    began = min((incident.opened.as_of, *onsets))
+    began = min((incident.opened.as_of, *(alarm.onset for alarm in _alarms(incident.entries))))
     return began <= window.end and (resolved is None or resolved.as_of >= window.start)

@@ -1,16 +1,24 @@
 """The templates, and what they may call. Everything that they print is escaped."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from ..fairness.results import SMALL_CELL
 from . import wording
 from .tables import Badge, Link, beside
 
 STATIC = Path(__file__).parent / "static"
+
+
+def _dated(text: object) -> Markup:
+    """The text, with its dates marked so that no line breaks inside one."""
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", str(escape(text))))
+
 
 _templates = Environment(
     loader=FileSystemLoader(Path(__file__).parent / "templates"),
@@ -23,6 +31,7 @@ _templates = Environment(
 _templates.globals |= {"say": wording, "beside": beside, "SMALL_CELL": SMALL_CELL}
 _templates.filters |= {
     "as": format,
+    "dated": _dated,
     "pretty": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
 }
 _templates.tests |= {

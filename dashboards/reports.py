@@ -27,9 +27,8 @@ def write_report(view: MonitorView | ChangeView, out: Path, audit_pack: bool = F
     if audit_pack:
         recorded = snapshot.record.last(Kind.SETTINGS)
         settings = recorded.details["settings"] if recorded else {}
-        ledger = ledger_table(snapshot.record.entries, "ledger", "Entries")
-        pack = {"settings": settings, "recorded": recorded, "ledger": ledger}
-        files["ledger.csv"] = ledger.csv()
+        pack = {"settings": settings, "recorded": recorded}
+        files["ledger.csv"] = ledger_table(snapshot.record.entries).csv()
         files["ledger.jsonl"] = b"".join(to_json(link) + b"\n" for link in snapshot.links)
         files["settings.json"] = json.dumps(settings, indent=2, ensure_ascii=False).encode()
     style = (STATIC / "style.css").read_text(encoding="utf-8")

@@ -94,7 +94,7 @@ class Snapshot:
             found.append(f"The last run was {ago(status.ran_at)}. Check that the schedule is on.")
         for each in status.undelivered:
             where = f"not delivered to {each.channel}" if each.channel else "reached nobody"
-            found.append(f"{counted(each.alerts, 'alert')} {where}: {each.failure}")
+            found.append(f"{counted(each.alerts, 'alert')} {where}: {each.failure}.")
         return found
 
     @property

@@ -55,6 +55,7 @@ class Column(Generic[T]):
     interval: bool = False
     """Whether the values are estimates."""
     scale: Scale | None = None
+    limit: Callable[[T], float] | None = None
 
     def cell(self, item: T) -> Cell:
         value = self.get(item)
@@ -62,8 +63,8 @@ class Column(Generic[T]):
             return Cell(self, None)
         if isinstance(value, Estimate):
             low, high = format(value.low, self.spec), format(value.high, self.spec)
-            shown = beside(value.value, self.scale and self.scale.mark, self.spec)
-            return Cell(self, value, shown, f"{low} to {high}")
+            shown = beside(value.value, self.limit and self.limit(item), self.spec)
+            return Cell(self, value, shown, f"{low} to {high}" if value.low < value.high else "")
         return Cell(self, value, format(_plain(value), self.spec))
 
     def headings(self) -> list[str]:
@@ -81,14 +82,17 @@ def count(title: str, get: Callable[[T], int | None]) -> Column[T]:
     return Column(title, get, ",")
 
 
-def rate(title: str, get: Callable[[T], Estimate | None], scale: Scale | None = None) -> Column[T]:
-    return Column(title, get, ".1%", True, scale)
+def rate(title: str, get: Callable[[T], Estimate | None]) -> Column[T]:
+    return Column(title, get, ".1%", True)
 
 
 def figure(
-    title: str, get: Callable[[T], Estimate | None], scale: Scale | None = None
+    title: str,
+    get: Callable[[T], Estimate | None],
+    limit: Callable[[T], float] | None = None,
+    scale: Scale | None = None,
 ) -> Column[T]:
-    return Column(title, get, ".2f", True, scale)
+    return Column(title, get, ".2f", True, scale, limit)
 
 
 def beside(value: float, limit: float | None, spec: str = ".2f") -> str:

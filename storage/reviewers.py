@@ -84,6 +84,8 @@ def issue_link(settings: Settings, name: str) -> str:
 
 def redeem_link(settings: Settings, token: str) -> Reviewer | None:
     link = digest(token)
+    if not any(link in reviewer.links for reviewer in reviewers(settings)):
+        return None  # Anyone may ask, so a wrong token must cost no write.
     with _editing(settings) as roster:
         for reviewer in roster.values():
             if link in reviewer.links:
