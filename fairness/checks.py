@@ -7,7 +7,7 @@ import numpy as np
 
 from .families import Family
 from .intervals import Z95, z_score
-from .metrics import Claim, Tally, claims, largest, one_sided, pair_count
+from .metrics import Claim, Tally, claims, largest, pair_count
 from .results import Check, Standing, Verdict
 from .tolerance import Definition, Tolerance
 
@@ -88,7 +88,7 @@ def _why_unmeasurable(claim: Claim, family: Family, tally: Tally) -> str | None:
     hits, n = tally.trials(claim.metric)
     if np.count_nonzero(tally.sizes) < 2:
         return f"{family.attributes[0]} has fewer than two groups to compare"
-    if claim.definition.needs_outcomes and (one_sided(tally.every) & tally.references).any():
+    if claim.definition.needs_outcomes and (tally.one_sided & tally.references).any():
         return "outcomes are known mostly for one kind of decision, so error rates would mislead"
     if np.count_nonzero(n) < 2:
         return "too few outcomes are known and matured"

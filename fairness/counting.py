@@ -1,7 +1,7 @@
 """Turns a caller's DataFrame into the shapes that the statistics read."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from difflib import get_close_matches
 from math import prod
@@ -56,13 +56,14 @@ def _row_weights(frame: pd.DataFrame, count: str | None) -> Ints | None:
 
 
 def _attributes(
+    pool: ThreadPoolExecutor,
     frame: pd.DataFrame,
     groups: str | Sequence[str],
     weights: Ints | None,
     bands: Mapping[str, Sequence[float]] | None = None,
     missing: Sequence[str] | None = None,
-) -> pd.DataFrame:
-    """The `groups` of a table."""
+) -> dict[str, Future[pd.Categorical]]:
+    """Starts reading each attribute."""
     names = [groups] if isinstance(groups, str) else list(dict.fromkeys(groups))
     edges = {label_key(name): edges for name, edges in (bands or {}).items()}
     if not names:
@@ -74,10 +75,7 @@ def _attributes(
         cuts = edges.get(label_key(name))
         return as_groups(values, weights=weights, bands=cuts, missing=missing, most=MOST_VALUES)
 
-    # Hashing the strings is most of an audit's work, and Arrow does it without the GIL.
-    with ThreadPoolExecutor(MOST_ATTRIBUTES) as pool:
-        labels = pool.map(read, names, [column(frame, name) for name in names])
-        return pd.DataFrame(dict(zip(names, labels, strict=True)), copy=False)
+    return {name: pool.submit(read, name, column(frame, name)) for name in names}
 
 
 def counted(
@@ -112,19 +110,23 @@ def counted(
     weights = _row_weights(frame, count)
     n = np.ones(len(frame), dtype=np.int64) if weights is None else weights
     scores = None if score is None else numbers(frame, score)
-    if decision is not None:
-        decided = told(decision, favorable)
-    elif scores is not None:
-        decided = _above_median(scores, n)
-    else:
-        raise FairkeepError("name a decision column and its favorable value, or a score column")
+    # Hashing the strings is most of an audit's work, and Arrow does it without the GIL.
+    with ThreadPoolExecutor(MOST_ATTRIBUTES) as pool:
+        labels = _attributes(pool, frame, groups, weights, bands, missing)
+        if decision is not None:
+            decided = told(decision, favorable)
+        elif scores is not None:
+            decided = _above_median(scores, n)
+        else:
+            raise FairkeepError("name a decision column and its favorable value, or a score column")
+        outcomes = None if outcome is None else told(outcome, favorable_outcome)
     known = decided != UNKNOWN
     day = np.broadcast_to(np.datetime64(0, "D"), len(frame)) if day is None else day
     counts = Counts(
         day=day,
-        groups=_attributes(frame, groups, weights, bands, missing),
+        groups=pd.DataFrame({name: read.result() for name, read in labels.items()}, copy=False),
         selected=decided == 1,
-        outcome=None if outcome is None else told(outcome, favorable_outcome),
+        outcome=outcomes,
         segment=None
         if segment is None
         else as_groups(column(frame, segment), weights=weights, missing=missing, most=MOST_GROUPS),

@@ -157,7 +157,9 @@ def _refuse_many(labels: int, most: int | None, column: object) -> None:
 
 def _recoded(codes: NDArray[np.integer], places: ArrayLike, names: list[str]) -> pd.Categorical:
     lookup = np.append(places, -1).astype(np.min_scalar_type(-len(names) - 2))
-    return pd.Categorical.from_codes(lookup.take(codes), pd.Index(names, dtype="str"))
+    return pd.Categorical.from_codes(
+        lookup.take(codes), pd.Index(names, dtype="str"), validate=False
+    )
 
 
 def _banded(

@@ -11,7 +11,7 @@ from .checks import judge, overall
 from .data import Counts
 from .families import Family, families
 from .intervals import Bounds, divide, z_score
-from .metrics import Tally, complement, largest, one_sided, outcome_slots, pair_count
+from .metrics import Tally, complement, largest, outcome_slots, pair_count
 from .results import Check, Estimate, Gaps, GroupFigures, Measurement
 from .scores import Scores
 from .significance import below_four_fifths, difference_test
@@ -86,7 +86,7 @@ def _group_fields(
     estimates = {name: tally.rates(name) for name in _RATES[: None if has_outcomes else 1]}
     estimates["impact_ratio"] = complement(tally.shortfalls("selection_rate", relative=True))
     estimates["parity_difference"] = tally.shortfalls("selection_rate", relative=False)
-    coverage, lopsided = divide(*tally.trials("outcome_coverage")), one_sided(tally.every)
+    coverage, lopsided = divide(*tally.trials("outcome_coverage")), tally.one_sided
     for place in present:
         group, compared = family.groups[place], len(present) > 1
         tested = (

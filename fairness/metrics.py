@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -140,18 +141,22 @@ class Tally:
             self.every[taken].sum(axis=0), self.first[taken].sum(axis=0), self.rows[periods].sum()
         )
 
-    @property
+    @cached_property
     def sizes(self) -> Floats:
         return _total(self.every)
 
-    @property
+    @cached_property
+    def one_sided(self) -> Bools:
+        return one_sided(self.every)
+
+    @cached_property
     def references(self) -> Bools:
         return may_be_reference(self.sizes, self.rows)
 
     def trials(self, metric: str, *, first: bool = False) -> tuple[Floats, Floats]:
         """A rate's hits and trials; none where it is not measurable."""
         hits, n = METRICS[metric](self.first if first else self.every)
-        usable = ~one_sided(self.every) if metric in NEEDS_BOTH_SIDES else True
+        usable = ~self.one_sided if metric in NEEDS_BOTH_SIDES else True
         return hits * usable, n * usable
 
     def rates(self, metric: str) -> Bounds:
@@ -176,7 +181,8 @@ class Tally:
             return between(Bounds(np.where(np.isnan(value), 0.5 + 0 * shown, value), low, high))
 
         plain = bounded(Z95)
-        value = between(Bounds(shown, shown, shown)).value
+        own, other = shown[..., None], shown[..., None, references]
+        value = 1 - divide(own, other) if relative else other - own
         gaps = _holding(plain._replace(low=(plain if z == Z95 else bounded(z)).low), value)
         itself = np.arange(shown.shape[-1])[:, None] == references
         company = np.isfinite(shown).sum(axis=-1)[..., None, None] > 1
