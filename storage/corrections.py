@@ -67,7 +67,7 @@ def _rivals(feed: Feed, new: str) -> str:
             hash({", ".join(groups) or 0}) AS cell,
             hash({", ".join(map(quoted, feed.stored))}) AS verbatim,
             {new} AND NOT again AS news,
-            cut AND line > settled AS unsure,
+            cut IS NOT DISTINCT FROM 'id' AND line > settled AS unsure,  -- 12 may become 123
             epoch({time}) > written + 366 * 86400 AS misdated
         FROM {feed.table} t JOIN files ON number = reading
         WHERE key IN (SELECT key FROM contested)

@@ -39,7 +39,7 @@ class Reading:
     """The lines that need no second reading; for a query, the highest cursor."""
     style: str | None = None
     """The order of day and month; for a query, the kind of cursor."""
-    cut: bool = False
+    cut: str | None = None
     again: bool = False
     """Whether the same content was read before, under other settings."""
     refusal: str | None = None

@@ -27,7 +27,7 @@ CREATE TABLE histogram (
 CREATE TABLE readings (
     number INTEGER, edition INTEGER, feed VARCHAR, path VARCHAR, shape VARCHAR, stamp VARCHAR,
     size BIGINT, digest VARCHAR, written DOUBLE, rows BIGINT, settled BIGINT, style VARCHAR,
-    cut BOOLEAN, again BOOLEAN, refusal VARCHAR
+    cut VARCHAR, again BOOLEAN, refusal VARCHAR
 );
 CREATE TABLE quarantine (reading INTEGER, line BIGINT, cause VARCHAR);
 CREATE TABLE corrections (reading INTEGER, line BIGINT);

@@ -67,8 +67,8 @@ class Closed:
 
     settled: int = 0
     order: str | None = None
-    cut: bool = False
-    """Whether the file stops without a line end, in what may be only the start of an id."""
+    cut: str | None = None
+    """The field in which the file stops without a line end, and which may yet grow."""
     refusal: FairkeepError | None = None
 
 
@@ -101,11 +101,11 @@ def read_whole_file(job: Job) -> list[Event]:
 def read_rows(sheets: Iterable[Sheet], plan: Plan, settled: int = 0) -> Iterator[Batch | Closed]:
     time = next((field.column for field in plan.fields if field.kind is Kind.TIME), "")
     clock = Clock(time, plan.timezone, plan.date_format, plan.order)
-    rows, causes, first_line, cut = 0, Counter[str](), {}, False
+    rows, causes, first_line, cut = 0, Counter[str](), {}, None
     try:
         for sheet in sheets:
             settled = max(settled, sheet.settled)
-            cut |= plan.columns[0] in sheet.open_end
+            cut = next((field.name for field in plan.fields if field.column in sheet.open_end), cut)
             if not len(sheet.lines) and not sheet.broken:
                 continue
             batch = typed_rows(sheet, plan.fields, clock, plan.missing)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from bs4.dammit import UnicodeDammit
-
 from ...fairness.errors import FairkeepError
 
 MAX_LINE = 1 << 20
@@ -40,6 +38,8 @@ class Block:
 
 def decode(data: bytes) -> str:
     """Text from UTF-8 or Windows-1252, or from whatever a byte-order mark names."""
+    from bs4.dammit import UnicodeDammit
+
     text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if text.count("\0", 0, 1000) > 0.01 * min(len(text), 1000):
         raise FairkeepError("it is not text in a known encoding; save it as UTF-8")

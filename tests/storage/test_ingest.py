@@ -399,3 +399,10 @@ def test_a_file_that_workers_cannot_see_is_read_here(new_project, make_log):
     for n in range(2):
         project.write(f"logs/{n}.csv", make_log(first_id=100 * n))
     assert project.ingest(spread=lambda function, jobs: [[] for _ in jobs]).added == 120
+
+
+def test_a_time_that_was_cut_short_gives_way_to_the_whole_one(new_project):
+    project = loaded(new_project, "id,sex,hired,at\n1,F,no,2026-03-01\n2,M,yes,2026-03-05 01:00")
+    project.write("logs/a.csv", "+02:00\n", append=True)
+    assert project.ingest().corrected == 0
+    assert project.health().last_day == date(2026, 3, 4)
