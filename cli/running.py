@@ -35,16 +35,27 @@ def run(settings: Settings, names: tuple[str, ...], as_of: date | None, as_json:
     """
     from ..flows.pipeline import run_monitors
     from ..flows.steps import Steps
+    from ..storage.figures import read_figures
+    from ..storage.published import to_plain
+    from .tables import print_summary
 
     with progress() as report:
         nights = run_monitors(settings, as_of, only=names, steps=Steps(report))
     if as_json:
-        print_json({night.monitor: night.status for night in nights})
+        print_json({night.monitor: to_plain(night.status) for night in nights})
     for night in nights:
         if night.ingested and not as_json:
             proposed = None if night.status.retraining else night.retraining
             added = ("new rows", f"{night.ingested.added:,}")
             print_status(night.monitor, night.status, added, ("retraining", proposed))
+            if figures := read_figures(settings.monitor(night.monitor)):
+                say(
+                    f"\nSince the breach began, {figures.breach_span}:"
+                    if figures.breach
+                    else f"\n{figures.recent_span}:"
+                )
+                print_summary(figures.breach or figures.recent)
+                say()
         if night.failure:
             say(f"Error: {night.monitor}: {night.failure}", err=True)
     sys.exit(any(night.failure for night in nights))

@@ -18,29 +18,40 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.argument("names", nargs=-1, metavar="[MONITOR]...")
+@click.option("--groups", is_flag=True, help="Add each group's figures under the current policy.")
 @json_option
 @pass_settings
-def status(settings: Settings, as_json: bool) -> None:
+def status(settings: Settings, names: tuple[str, ...], groups: bool, as_json: bool) -> None:
     """Show where each monitor stands, as of its latest run.
 
     \b
     Example:
-      fairkeep status --json
+      fairkeep status hiring --groups
     """
+    from ..storage.figures import read_figures
+    from ..storage.published import to_plain
     from ..storage.status import read_status
 
-    found = {name: read_status(monitor) for name, monitor in settings.monitors.items()}
+    found = {}
+    for monitor in settings.chosen(names):
+        standing, figures = read_status(monitor), read_figures(monitor) if groups else None
+        found[monitor.name] = to_plain(standing)
+        if as_json and groups:
+            found[monitor.name]["measurement"] = figures and to_plain(figures.overall)
+        if not as_json:
+            print_status(monitor.name, standing)
+        if figures and not as_json:
+            from .tables import print_measurement
+
+            say(f"\nUnder the current policy, {figures.span}:")
+            print_measurement(figures.overall)
     if as_json:
         print_json(found)
-        return
-    for name, each in found.items():
-        print_status(name, each)
 
 
-def print_json(found: dict[str, Status]) -> None:
-    from ..storage.published import to_plain
-
-    click.echo(json.dumps({"monitors": {name: to_plain(each) for name, each in found.items()}}))
+def print_json(monitors: dict[str, object]) -> None:
+    click.echo(json.dumps({"monitors": monitors}))
 
 
 def print_status(name: str, status: Status, *more: tuple[str, str | None]) -> None:

@@ -74,6 +74,25 @@ def print_measurement(measurement: Measurement) -> None:
     print_checks(measurement.checks)
 
 
+def print_summary(measurement: Measurement) -> None:
+    """One short table: each attribute's groups, without the intersections."""
+    figures = [g for g in measurement.groups if len(g.by) == 1]
+    _print_groups(
+        figures,
+        ("n", "Selected", "Impact ratio", "TPR", "FPR"),
+        [
+            (
+                f"{g.n:,}",
+                _shown(g.selection_rate and g.selection_rate.value, ".2%"),
+                _shown(g.impact_ratio),
+                *(_shown(rate and rate.value, ".2%") for rate in (g.tpr, g.fpr)),
+            )
+            for g in figures
+        ],
+    )
+    print_left_out(measurement)
+
+
 def print_local_law_144(measurement: Measurement, *, has_decisions: bool) -> None:
     """The columns that a New York City bias audit publishes (6 RCNY 5-301)."""
     figures = measurement.groups

@@ -80,7 +80,7 @@ def cluster(address: str | None) -> Iterator[Spread]:
         from prefect_dask.client import PrefectDaskClient
     except ImportError:
         raise FairkeepError(
-            "dask_scheduler needs the dask extra; run `pip install '.[dask]'` in Fairkeep's folder"
+            "dask_scheduler needs a further package; run `pip install prefect-dask`"
         ) from None
     with guarded(partial(PrefectDaskClient, address, set_as_default=False)) as client:
 
