@@ -56,8 +56,8 @@ def ratio(crowd: pd.DataFrame, selected: np.ndarray) -> float:
     return min(rates) / max(rates)
 
 
-def reweighed(rows: pd.DataFrame, power: float = 1) -> Model:
-    return Model.trained(rows, reweighing_weights(rows["group"], rows["qualified"]) ** power)
+def reweighed(rows: pd.DataFrame) -> Model:
+    return Model.trained(rows, reweighing_weights(rows["group"], rows["qualified"]))
 
 
 def draw_drift(kind: str, rng: np.random.Generator) -> Drift:
@@ -80,9 +80,9 @@ def best_ratio(drift: Drift, rng: np.random.Generator) -> float:
     """The highest true ratio that reweighing reaches with ample data, within the accuracy limit."""
     crowd, ample = drift.crowd, drift.after.applicants(100_000, rng)
     truth, live = crowd["qualified"].to_numpy(), drift.live.decide(crowd)
-    best = 0.0
+    best, weights = 0.0, reweighing_weights(ample["group"], ample["qualified"])
     for power in np.arange(0.5, 6.1, 0.125):
-        scores = reweighed(ample, power).score(crowd)
+        scores = Model.trained(ample, weights**power).score(crowd)
         selected = scores >= np.quantile(scores, 1 - live.mean())
         if (
             best >= 0.9

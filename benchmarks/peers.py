@@ -25,6 +25,8 @@ RESOLVED_BEFORE = "2027-01-01"
 
 def python(peer: str) -> Path:
     """The interpreter of the peer's environment, which is made on first use."""
+    if peer == "fairkeep":
+        return Path(sys.executable)
     folder = ENVIRONMENTS / peer
     interpreter, stamp = folder / "bin" / "python", folder / "pins.txt"
     wanted = [*PINS[peer], "--exclude-newer", RESOLVED_BEFORE]

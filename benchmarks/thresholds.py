@@ -1,20 +1,25 @@
-"""`fit_thresholds` beside error-parity and Fairlearn: processor time, and held-out results.
+"""`fit_thresholds` beside its peers: processor time, peak memory and held-out results.
 
 python benchmarks/thresholds.py [--rows 1000000]
 """
 
 import argparse
+import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import peers
 
-from fairkeep.fairness import fit_thresholds
-
 TOLERANCE = 0.02
+RIVALS = {
+    2: ("oxonfair", "error-parity"),
+    4: ("oxonfair", "error-parity"),
+    6: ("error-parity", "fairlearn"),
+    50: (),
+}
+"""By number of groups. OxonFair's search grows exponentially with it."""
 SCRIPT = Path(__file__).parent / "peer_scripts" / "thresholds.py"
 
 
@@ -34,34 +39,43 @@ def gap(constraint: str, selected: np.ndarray, groups: np.ndarray, labels: np.nd
     return float((rates.max(axis=1) - rates.min(axis=1)).max())
 
 
+def compare(constraint: str, count: int, rows: int) -> bool:
+    """Prints a row for each tool, and says whether ours agrees with the peers."""
+    given = dict(zip(("scores", "groups", "labels"), population(rows, count, 0), strict=True))
+    scores, groups, labels = population(rows, count, 1)
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        data, out = Path(folder) / "data.npz", Path(folder) / "out.npy"
+        np.savez(data, **given, new_scores=scores, new_groups=groups)
+        for tool in ("fairkeep", *RIVALS[count]):
+            timed, selected = (
+                peers.run(tool, SCRIPT, tool, data, constraint, TOLERANCE, out),
+                np.load(out),
+            )
+            accuracy, left = (selected == labels).mean(), gap(constraint, selected, groups, labels)
+            found[tool] = (timed["seconds"], accuracy, left)
+            print(
+                f"{constraint:20}{count:3} groups  {tool:14}{timed['seconds']:8.3f}"
+                f"{timed['seconds'] / found['fairkeep'][0]:8.1f}{timed['peak'] or 0:9.0f}"
+                f"{accuracy:10.4f}{left:8.4f}",
+                flush=True,
+            )
+    _, accuracy, left = found["fairkeep"]
+    # Sampling noise: about two standard errors for accuracy, and more for the widest of many gaps.
+    allowed = TOLERANCE + 6 * np.sqrt(count / rows)
+    as_fair = [other for _, other, theirs in found.values() if theirs <= allowed]
+    return left <= allowed and accuracy >= max(as_fair) - 1 / np.sqrt(rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=1_000_000)
     rows = parser.parse_args().rows
-    print(f"{'':46}{'seconds':>8}{'× ours':>8}{'accuracy':>10}{'gap':>8}")
-    for constraint in ("demographic_parity", "equalized_odds"):
-        for count in (6, 50):
-            scores, groups, labels = population(rows, count, 0)
-            new_scores, new_groups, new_labels = population(rows, count, 1)
-            seconds = []
-            for _ in range(5):
-                started = time.process_time()
-                fitted = fit_thresholds(scores, groups, labels, constraint, TOLERANCE)
-                seconds.append(time.process_time() - started)
-            results = {"fairkeep": (min(seconds), fitted.decide(new_scores, new_groups))}
-            with tempfile.TemporaryDirectory() as folder:
-                data, out = Path(folder) / "data.npz", Path(folder) / "out.npy"
-                given = {"scores": scores, "groups": groups, "labels": labels}
-                np.savez(data, **given, new_scores=new_scores, new_groups=new_groups)
-                for peer in ("error-parity", "fairlearn") if count == 6 else ():
-                    timed = peers.run(peer, SCRIPT, peer, data, constraint, TOLERANCE, out)
-                    results[peer] = (timed["seconds"], np.load(out))
-            for name, (taken, selected) in results.items():
-                print(
-                    f"{constraint:20}{count:3} groups  {name:14}{taken:8.3f}"
-                    f"{taken / min(seconds):8.1f}{(selected == new_labels).mean():10.4f}"
-                    f"{gap(constraint, selected, new_groups, new_labels):8.4f}"
-                )
+    print(f"{'':46}{'seconds':>8}{'× ours':>8}{'peak MB':>9}{'accuracy':>10}{'gap':>8}")
+    constraints = ("demographic_parity", "equalized_odds")
+    agreed = [compare(constraint, count, rows) for constraint in constraints for count in RIVALS]
+    if not all(agreed):
+        sys.exit("Fairkeep's held-out gap or accuracy is worse than sampling noise explains.")
 
 
 if __name__ == "__main__":

@@ -168,25 +168,28 @@ class Gate:
         )
 
     def _held(self, alarmed: Collection[Group]) -> Bools:
-        """The major groups of each attribute, and those in breach with their references.
+        """The groups in breach, their references, and the major groups of the same attributes.
 
         Where a whole group is in breach, its parts are not held one by one: that would take many
         times the rows, while the breach goes on.
         """
-        c = self.comparisons
-        references = dict(zip(c.low[self.breached], c.high[self.breached], strict=True))
-        flagged = [at for at, group in enumerate(c.groups) if at in references or group in alarmed]
+        c, seen = self.comparisons, self.split.seen
+        evidence = self._evidence(seen, self.current[seen]).min(axis=0)
+        # An alarm names its reference too, which is ahead and so no reason to hold its family.
+        named = [at for at in np.unique(c.low[evidence < 0]) if c.groups[at] in alarmed]
+        flagged = sorted({*c.low[self.breached], *named})
         wholes = [c.groups[at].by.items() for at in flagged if c.groups[at].segment is None]
         overall = np.array([c.families[family].is_main for family in c.family], dtype=bool)
-        held = overall & (c.share >= MAJOR_SHARE)
+        concerned = np.isin(c.family, c.family[flagged]) if flagged else overall
+        held = overall & concerned & (c.share >= MAJOR_SHARE)
         for at in flagged:
             by, segment = c.groups[at].by.items(), c.groups[at].segment
             if not any(whole < by or (segment and whole == by) for whole in wholes):
-                largest = np.where(c.family == c.family[at], c.share, 0).argmax()
-                held[[at, references.get(at, largest)]] = True
+                held[[at, c.high[np.where(c.low == at, evidence, np.inf).argmin()]]] = True
         held &= c.share >= REFERENCE_SHARE
-        if not (held[c.low] & held[c.high]).any():
-            held |= overall & (c.share >= REFERENCE_SHARE)
+        for least in (MAJOR_SHARE, REFERENCE_SHARE):
+            if not (held[c.low] & held[c.high]).any():
+                held |= overall & (c.share >= least)
         return held
 
     def _worse(self, limit: Limit, part: slice, selected: Bools) -> Bools:
@@ -212,7 +215,8 @@ def _chance(margins: Floats, variances: Floats, bars: Floats | float, split: Spl
         return 0.0
     test = variances / split.test_rows
     spread = np.sqrt(test + variances / split.choose_rows)
-    return float(ndtr((margins - bars * np.sqrt(test)) / spread).prod())
+    # The weakest of many claims look worse than they are, which makes up for leaving out the rest.
+    return float(np.sort(ndtr((margins - bars * np.sqrt(test)) / spread))[:2].prod())
 
 
 def _degenerate(selected: Bools, drawn: int, intended: float) -> str | None:

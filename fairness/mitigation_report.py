@@ -17,6 +17,7 @@ from .limits import counted
 from .mitigations.catalog import REMEDIES
 from .policy import Policy
 from .proposal import Candidate, CheckResult, Figures, GroupResult, Parameters, Period, Report
+from .reject_inference import ACCEPTED_ONLY
 from .results import SMALL_CELL, Estimate, Group
 from .situation import Situation
 
@@ -220,10 +221,7 @@ def _limits(situation: Situation, gate: Gate, policy: Policy, outcome: Outcome) 
     if gate.accuracy_change(test, outcome.selected) is None:
         yield "Accuracy was not tested, since no matured outcomes could be used."
     elif situation.accepted_only:
-        yield (
-            "Outcomes exist only for people who were accepted. Models learn from those alone, and "
-            "accuracy is an estimate that takes a model's word for everyone else."
-        )
+        yield ACCEPTED_ONLY
     else:
         yield "Accuracy is measured against recorded outcomes, which may themselves be biased."
     if overridden := int((rows.selected[test] != gate.current[test]).sum()):

@@ -12,15 +12,14 @@ from .candidates import UNMITIGATED, Fitted, Fitter, Job, Spread, apply, jobs
 from .choice import Entry, chart, enter, pick
 from .comparisons import REFERENCE_SHARE, Comparisons
 from .data import UNKNOWN, Bools, Decisions
-from .errors import FairkeepError
 from .gate import WORTH_TESTING, Gate
 from .individual import individual_fairness
 from .mitigation_report import write_report
 from .mitigations.catalog import REMEDIES
-from .mitigations.learners import ScorecardLearner
 from .mitigations.training import Training
 from .policy import Policy
 from .proposal import Attempt, Repair, Rules, Verdict
+from .reject_inference import ACCEPTED_ONLY, outcome_chances, with_drawn_outcomes
 from .results import Group
 from .situation import Situation, assess, current_scores
 from .split import Split, since_change
@@ -145,15 +144,17 @@ class _Run:
 
     def _fit(self, estimator: Any, spread: Spread) -> tuple[list[Fitted], list[str]]:
         situation, gate, split = self.situation, self.gate, self.split
+        rows = self.rows.take(split.fit)
+        if situation.accepted_only:
+            gate.truth = outcome_chances(self.rows, split.fit, self.rules.missing)
+            rows = with_drawn_outcomes(rows, gate.truth[split.fit])
         training = Training(
-            rows=current_scores(situation, self.rows.take(split.fit)),
+            rows=current_scores(situation, rows),
             limits=gate.limits,
             selection_rate=self.rules.selection_rate or float(gate.current[split.seen].mean()),
             missing=self.rules.missing,
             estimator=estimator,
         )
-        if situation.accepted_only:
-            self._estimate_outcomes()
         groups = [gate.comparisons.groups[low] for low in gate.comparisons.low[gate.breached]]
         alone = {name for group in groups for name in group.by if len(group.by) == 1}
         in_breach = tuple(name for name in self.rows.groups.columns if name in alone)
@@ -168,19 +169,6 @@ class _Run:
         failed = {j.method: why for j, why in zip(todo, done, strict=True) if j.method not in made}
         failures = [f"{method} could not be fitted: {why}." for method, why in failed.items()]
         return fitted, [*situation.obstacles, *failures]
-
-    def _estimate_outcomes(self) -> None:
-        """Judged on accepted people alone, any change would look like a loss of accuracy."""
-        rows, truth = self.rows, self.gate.truth
-        known = np.flatnonzero(np.isfinite(truth[self.split.fit]))
-        evidence = rows.features if rows.score is None else rows.features.assign(_score=rows.score)
-        labels = truth[known].astype(np.int64)
-        try:
-            model = ScorecardLearner(evidence.iloc[known], labels, self.rules.missing).fit(labels)
-        except FairkeepError:
-            truth[:] = np.nan
-        else:
-            truth[:] = np.where(np.isnan(truth), model.score(evidence, self.rules.missing), truth)
 
     def _only_overrides(self) -> bool:
         """Whether the final decisions are outside the tolerance while the model's are within."""
@@ -233,6 +221,7 @@ class _Run:
             for method, entry in closest.items()
         ]
         advice = ["Fix the cause in the data, or list more remedies."] if reasons else []
+        advice += [ACCEPTED_ONLY] * self.situation.accepted_only
         return self._end(
             Verdict.NO_SAFE_REPAIR, *reasons, *failures, *advice, more=self._much_more()
         )

@@ -1,5 +1,6 @@
 """A team's fitted estimator as bytes, through skops: loading runs no code that the file chooses."""
 
+import hashlib
 import io
 import json
 from collections.abc import Collection
@@ -32,26 +33,36 @@ _TRUSTED = frozenset(
 def dump_estimator(estimator: object) -> bytes:
     """The same bytes for the same fitted estimator.
 
-    skops names objects and files by their addresses in memory, so both are numbered afresh.
+    skops names objects and files by their addresses in memory, which also record which equal values
+    happen to be shared. Objects need no names, and files are named by their content.
     """
-    numbers: dict[int, int] = {}
-    names: dict[str, str] = {}
+    files: dict[str, bytes] = {}
+    try:
+        dumped = skops.io.dumps(estimator)
+        # A lambda, for one, dumps well and then cannot be loaded.
+        load_estimator(dumped, None)
+    except Exception as error:
+        raise FairkeepError(
+            f"skops cannot save the estimator ({type(error).__name__}); build it from classes and "
+            "functions that can be imported by name"
+        ) from None
+    saved = ZipFile(io.BytesIO(dumped))
 
-    def renumber(node: dict[str, Any]) -> dict[str, Any]:
-        if "__loader__" in node and "__id__" in node:
-            node["__id__"] = numbers.setdefault(node["__id__"], len(numbers) + 1)
+    def rename(node: dict[str, Any]) -> dict[str, Any]:
+        if "__loader__" in node:
+            node.pop("__id__", None)
         if "__loader__" in node and "file" in node:
-            suffix = node["file"].rpartition(".")[2]
-            node["file"] = names.setdefault(node["file"], f"{len(names)}.{suffix}")
+            content, suffix = saved.read(node["file"]), node["file"].rpartition(".")[2]
+            content = _without_padding(content) if suffix == "npy" else content
+            node["file"] = f"{hashlib.sha256(content).hexdigest()[:32]}.{suffix}"
+            files[node["file"]] = content
         return node
 
+    schema = json.loads(saved.read("schema.json"), object_hook=rename)
     out = io.BytesIO()
-    with ZipFile(io.BytesIO(skops.io.dumps(estimator))) as saved, ZipFile(out, "w") as archive:
-        schema = json.loads(saved.read("schema.json"), object_hook=renumber)
-        archive.writestr(ZipInfo("schema.json"), json.dumps(schema), ZIP_DEFLATED)
-        for old, new in names.items():
-            content = _without_padding(saved.read(old)) if new.endswith(".npy") else saved.read(old)
-            archive.writestr(ZipInfo(new), content, ZIP_DEFLATED)
+    with ZipFile(out, "w") as archive:
+        for name, content in (("schema.json", json.dumps(schema)), *files.items()):
+            archive.writestr(ZipInfo(name), content, ZIP_DEFLATED)
     return out.getvalue()
 
 

@@ -1,9 +1,10 @@
-"""Times one peer's group thresholds: thresholds.py PEER DATA.npz CONSTRAINT TOLERANCE OUT.npy"""
+"""Times one tool's group thresholds: thresholds.py PEER DATA.npz CONSTRAINT TOLERANCE OUT.npy"""
 
 import json
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -11,6 +12,37 @@ peer, path, constraint, tolerance, out = sys.argv[1:]
 data = dict(np.load(path))
 scores, groups, labels = data["scores"], data["groups"], data["labels"]
 Decide = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def fairkeep() -> Callable[[], Decide]:
+    from fairkeep.fairness import fit_thresholds
+
+    return lambda: fit_thresholds(scores, groups, labels, constraint, float(tolerance)).decide
+
+
+def oxonfair() -> Callable[[], Decide]:
+    from oxonfair import DataDict, FairPredictor, group_metrics
+
+    def given(x: np.ndarray, g: np.ndarray, y: np.ndarray) -> dict:
+        return DataDict(y, np.column_stack([1 - x, x]), g)
+
+    gap = {
+        "demographic_parity": group_metrics.pos_pred_rate.max_diff,
+        "equalized_odds": group_metrics.equalized_odds_max,
+    }[constraint]
+
+    def fit() -> Decide:
+        fitted = FairPredictor(lambda x: x.copy(), given(scores, groups, labels))
+        fitted.fit(group_metrics.accuracy, gap, float(tolerance))
+        return lambda x, g: fitted.predict(given(x, g, np.zeros(len(x))))
+
+    return fit
+
+
+def peak_megabytes() -> float | None:
+    """This process's own peak, where Linux tells it; `getrusage` would count the parent's too."""
+    status = Path("/proc/self/status")
+    return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024 if status.exists() else None
 
 
 def error_parity() -> Callable[[], Decide]:
@@ -31,8 +63,6 @@ def fairlearn() -> Callable[[], Decide]:
     from sklearn.base import BaseEstimator
 
     class Given(BaseEstimator):
-        is_fitted_ = True
-
         def fit(self) -> None: ...
 
         def __sklearn_is_fitted__(self) -> bool:
@@ -56,11 +86,14 @@ def fairlearn() -> Callable[[], Decide]:
     return fit
 
 
-fit = {"error-parity": error_parity, "fairlearn": fairlearn}[peer]()
+fit = {f.__name__: f for f in (fairkeep, oxonfair, error_parity, fairlearn)}[
+    peer.replace("-", "_")
+]()
 seconds = []
 while sum(seconds) < 3 and len(seconds) < 5:
     started = time.process_time()
     decide = fit()
     seconds.append(time.process_time() - started)
+peak = peak_megabytes()
 np.save(out, np.asarray(decide(data["new_scores"], data["new_groups"])).astype(bool))
-print(json.dumps({"seconds": min(seconds)}))
+print(json.dumps({"seconds": min(seconds), "peak": peak}))

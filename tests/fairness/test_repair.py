@@ -16,6 +16,7 @@ from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.mitigations.catalog import REMEDIES
 from fairkeep.fairness.proposal import Attempt, Report, Rules, Verdict, worth_trying
 from fairkeep.fairness.repair import repair
+from fairkeep.fairness.results import Group
 from fairkeep.fairness.tolerance import Tolerance
 from fairkeep.simulation.world import World
 
@@ -233,7 +234,10 @@ def test_only_a_refit_waits_for_outcomes():
 def test_outcomes_of_accepted_people_alone_are_named_and_give_no_error_rates():
     rows = logged()
     rows = replace(rows, outcome=np.where(rows.selected, rows.outcome, UNKNOWN).astype(np.int8))
-    report = repair(rows, replace(THRESHOLDS, remedies=("reweighing", "thresholds"))).report
+    result = repair(rows, Rules())
+    report, selected = result.report, result.policy.decide(PEOPLE)
+    assert ratio(selected, PEOPLE["group"]) > 0.8
+    assert (selected == PEOPLE["qualified"]).mean() > 0.75
     assert any("only for people who were accepted" in note for note in report.notes)
     assert report.overall.after.tpr is None
     assert abs(report.accuracy_change.value) < 0.02
@@ -251,6 +255,16 @@ def test_equalized_odds_are_repaired():
 def test_repeat_applicants_count_once():
     result = repair(logged(person=(np.arange(30_000) % 1000).astype(object)), Rules())
     assert (result.verdict, result.attempt.rows) == (Verdict.WAITING, 1000)
+
+
+def test_an_attribute_that_plays_no_part_does_not_hold_up_the_repair():
+    rows, rules = logged(), Rules(tolerance=Tolerance(selection_ratio=0.8, demographic_parity=0.1))
+    region = pd.Categorical(np.random.default_rng(1).integers(7, size=len(rows)).astype(str))
+    alarmed = [Group({"group": group, "region": name}) for group in "AB" for name in "0123456"]
+    report = repair(
+        replace(rows, groups=rows.groups.assign(region=region)), rules, alarmed=alarmed
+    ).report
+    assert {check.attributes for check in report.checks if check.confirmed} == {("group",)}
 
 
 def test_a_breach_in_one_intersection_is_repaired_and_segments_are_reported():

@@ -1,10 +1,13 @@
 import csv
 import hashlib
 import json
+import pickle
+import re
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -162,7 +165,8 @@ def test_a_teams_pipeline_round_trips_with_the_same_hash_each_time(classifier, t
     )
     policy, features = team_policy(make_pipeline(columns, classifier))
     folder, sha256 = save_policy(policy, tmp_path)
-    assert save_policy(team_policy(make_pipeline(columns, classifier))[0], tmp_path)[1] == sha256
+    from_a_worker = pickle.loads(pickle.dumps(team_policy(make_pipeline(columns, classifier))[0]))
+    assert save_policy(from_a_worker, tmp_path)[1] == sha256
     respelt = features.assign(job=features["job"].str.upper())
     assert (load_policy(folder).score(respelt) == policy.score(features)).all()
 
@@ -177,6 +181,12 @@ def test_a_foreign_type_loads_only_when_it_is_trusted(tmp_path):
     assert load_policy(folder, trusted=["numpy.nan_to_num"]) == load_policy(folder, sha256=sha256)
 
 
+def test_an_estimator_that_could_not_be_loaded_again_is_not_saved(tmp_path):
+    numbers = make_column_transformer((FunctionTransformer(lambda x: x.fillna(0)), ["test"]))
+    with pytest.raises(FairkeepError, match="imported by name"):
+        save_policy(team_policy(make_pipeline(numbers, LogisticRegression()))[0], tmp_path)
+
+
 def test_serving_imports_none_of_the_pipeline(reweighed, tmp_path):
     script = (
         "import sys, pandas; from fairkeep.storage.policies import load_policy;"
@@ -185,3 +195,15 @@ def test_serving_imports_none_of_the_pipeline(reweighed, tmp_path):
     )
     folder = save_policy(reweighed, tmp_path)[0]
     assert subprocess.check_output([sys.executable, "-c", script, folder]).strip() == b""
+
+
+def test_the_manuals_vectors_are_what_its_example_policy_decides():
+    page = (Path(__file__).parents[2] / "docs" / "serving.md").read_text()
+    rules = json.loads(re.search(r"```json\n(.*?)```", page, re.S)[1])["thresholds"]
+    policy = Policy(
+        method="thresholds", strength=1, thresholds=tuple(Threshold(**r) for r in rules)
+    )
+    found = re.findall(r"\| (a-\d+) \| (\w) \| ([\d.]+) \| [\d.]+ \| (yes|no) \|", page)
+    rows = pd.DataFrame(found, columns=["id", "group", "score", "selected"])
+    assert len(rows) == 5
+    assert (policy.decide(rows) == (rows["selected"] == "yes")).all()
