@@ -140,18 +140,24 @@ def _monitor_view(
     feed, figures = snapshot.status.feed, snapshot.figures
     if not (feed and figures):
         raise FairkeepError(f"{name} has no figures yet; start with `fairkeep run`")
-    if not (start or end):
-        return MonitorView.latest(snapshot, "policy")
     if start and end and start > end:
         raise FairkeepError(f"--from {start} is after --to {end}; swap them")
+    latest = not (start or end)
+    # A night bins the scores of recent days only, and a report gives scoring rates for all.
+    if latest and (figures.overall.median_score is not None or not snapshot.monitor.score):
+        return MonitorView.latest(snapshot, "policy")
 
     from ..tasks.measure import measure_period
 
     end = end or figures.as_of
-    found = measure_period(snapshot.monitor, start, end)
+    days = figures.span if latest else Window(start or feed.first_day or end, end)
+    found = measure_period(snapshot.monitor, days.start, days.end)
     if found is None:
         raise FairkeepError(
             f"{name} has no decisions in that period; they run from {feed.first_day} "
             f"to {feed.last_day}"
         )
-    return MonitorView.over(snapshot, Window(start or feed.first_day or end, end), *found)
+    measurement, history = found
+    if latest:
+        return MonitorView.over(snapshot, days, measurement, figures.history, figures)
+    return MonitorView.over(snapshot, days, measurement, history)

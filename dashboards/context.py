@@ -130,7 +130,8 @@ def drift_table(drift: Drift) -> Table[Any]:
             Column("Remark", lambda each: each.reason),
         ],
         f"Evidently compared {drift.rows_then:,} decisions of {drift.then} "
-        f"with {drift.rows_now:,} of {drift.now}.",
+        f"with {drift.rows_now:,} of {drift.now}. "
+        "It pools the groups, so a shift in one of them may not show.",
     )
 
 
@@ -207,4 +208,4 @@ def ledger_table(entries: Sequence[Entry]) -> Table[Entry]:
 
 
 def _moved(moved: bool | None) -> Badge | str | None:
-    return None if moved is None else Badge("Moved", "warn") if moved else "Steady"
+    return None if moved is None else Badge("Moved", "warn") if moved else "No clear shift"

@@ -13,10 +13,12 @@ from ..fairness.results import (
     Standing,
 )
 from ..fairness.tolerance import State
-from .tables import Badge, Column, Scale, Table, count, figure, rate
+from .tables import PAGE_ROWS, Badge, Column, Scale, Table, count, figure, rate
 from .wording import METRICS, STATES, VERDICTS, limit_of, words
 
 _FOUR_FIFTHS = 0.8
+_FEWEST = 5
+"""In a smaller group, outcomes and a mean score would be those of people who can be named."""
 _GROUP = Column[GroupFigures]("Group", lambda each: each.group.label)
 
 
@@ -68,8 +70,11 @@ def check_tables(checks: Sequence[Check], alarms: Sequence[Alarm], days: str) ->
 
 def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
     single = [each for each in measurement.groups if len(each.by) == 1]
+    if len(single) > PAGE_ROWS:  # Those that a page cuts off must not be the worst.
+        single.sort(key=_lowest_first)
     crossed = sorted((each for each in measurement.groups if len(each.by) > 1), key=_lowest_first)
     everyone = (*single, *crossed)
+    enough = [each for each in everyone if each.n >= _FEWEST]
     selection: list[Column[GroupFigures]] = [
         _GROUP,
         figure(
@@ -103,11 +108,13 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
     ]
     scores: list[Column[GroupFigures]] = [
         _GROUP,
-        Column("Mean score", lambda each: each.mean_score, ".3g"),
+        Column("Mean score", lambda each: each.mean_score if each.n >= _FEWEST else None, ".3g"),
         rate("Scoring rate", lambda each: each.scoring_rate),
         figure("Scoring ratio", lambda each: each.scoring_ratio),
         figure("AUC", lambda each: each.auc),
-        rate("Outcome rate less mean score", lambda each: each.calibration_gap),
+        rate(
+            "Outcome rate less mean score", lambda g: g.calibration_gap if g.n >= _FEWEST else None
+        ),
     ]
     unknown: list[Column[str]] = [
         Column("Attribute", lambda name: name),
@@ -119,6 +126,8 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
         "The base rate is the share with a favorable outcome. The true positive rate is how often "
         "they are selected, and the false positive rate how often the others are."
     )
+    if len(enough) < len(everyone):
+        errors += f" Groups with fewer than {_FEWEST} decisions are left out."
     if any(each.outcomes_one_sided for each in everyone):
         errors += (
             " Where outcomes are known for one kind of decision only, these are not measurable."
@@ -145,7 +154,7 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
         Table(
             "outcomes",
             "Outcomes and errors",
-            everyone if any(g.outcome_coverage or g.estimated_tpr for g in everyone) else (),
+            enough if any(g.outcome_coverage or g.estimated_tpr for g in everyone) else (),
             outcomes,
             errors,
         ),

@@ -58,8 +58,15 @@ class MonitorView:
         return cls(snapshot, figures, figures.history, periods, chosen)
 
     @classmethod
-    def over(cls, snapshot: Snapshot, days: Window, found: Measurement, history: History) -> Self:
-        return cls(snapshot, None, history, {"days": Period("Chosen days", days, found)}, "days")
+    def over(
+        cls,
+        snapshot: Snapshot,
+        days: Window,
+        found: Measurement,
+        history: History,
+        figures: Figures | None = None,
+    ) -> Self:
+        return cls(snapshot, figures, history, {"days": Period("Chosen days", days, found)}, "days")
 
     @property
     def period(self) -> Period | None:

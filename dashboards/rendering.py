@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 
 from ..fairness.results import SMALL_CELL
 from . import wording
-from .tables import Badge, Link, beside
+from .tables import PAGE_ROWS, Badge, Link, beside
 
 STATIC = Path(__file__).parent / "static"
 
@@ -28,7 +28,12 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"say": wording, "beside": beside, "SMALL_CELL": SMALL_CELL}
+_templates.globals |= {
+    "say": wording,
+    "beside": beside,
+    "SMALL_CELL": SMALL_CELL,
+    "PAGE_ROWS": PAGE_ROWS,
+}
 _templates.filters |= {
     "as": format,
     "dated": _dated,

@@ -8,6 +8,8 @@ from ..fairness.results import Estimate
 from ..storage.spreadsheets import to_csv
 
 T = TypeVar("T")
+PAGE_ROWS = 120
+"""How many rows of a table a page shows. Reports and CSV files have them all."""
 Tone = Literal["good", "bad", "warn", "plain", "act"]
 
 
@@ -16,7 +18,11 @@ class Badge:
     """A word that matters. Its tone adds a symbol as well as a colour."""
 
     text: str
-    tone: Tone = "plain"
+    tone: PAGE_ROWS = 120
+
+
+"""How many rows of a table a page shows. Reports and CSV files have them all."""
+Tone = "plain"
 
 
 @dataclass(frozen=True)

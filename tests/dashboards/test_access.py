@@ -1,8 +1,10 @@
+import asyncio
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import httpx
 import pytest
-from fastapi.testclient import TestClient
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -24,8 +26,16 @@ def signed_in(visitor):
     return "Sign out" in visitor.text("/")
 
 
-def in_process(settings, bound, host):
-    return TestClient(create_app(settings, bound, 8642), f"http://{host}", follow_redirects=False)
+def in_process(settings, bound):
+    """Gets pages from a dashboard that believes it listens on `bound`, with no socket."""
+    transport = httpx.ASGITransport(create_app(settings, bound, 8642))
+    client = httpx.AsyncClient(transport=transport, base_url="http://127.0.0.1:8642")
+
+    def get(path, headers):
+        with ThreadPoolExecutor() as pool:  # The browser's event loop may hold this thread.
+            return pool.submit(asyncio.run, client.get(path, headers=headers)).result()
+
+    return get
 
 
 @pytest.mark.parametrize(
@@ -39,11 +49,11 @@ def in_process(settings, bound, host):
 )
 def test_beyond_loopback_or_through_a_proxy_every_page_needs_sign_in(employer, bound, url, headers):
     employer.configure(top=f'dashboard_url = "{url}"')
-    client = in_process(employer.settings, bound, "127.0.0.1:8642")
+    get = in_process(employer.settings, bound)
     for page in PAGES:
-        answer = client.get(page, headers=headers)
+        answer = get(page, headers=headers)
         assert (answer.status_code, answer.headers["location"]) == (303, f"/sign-in?next={page}")
-    assert "hiring" not in client.get("/sign-in", headers=headers).text
+    assert "hiring" not in get("/sign-in", headers=headers).text
 
 
 @pytest.mark.parametrize(
@@ -60,8 +70,7 @@ def test_beyond_loopback_or_through_a_proxy_every_page_needs_sign_in(employer, b
 )
 def test_only_our_own_names_are_answered(employer, host, code):
     employer.configure(top='dashboard_url = "https://fairkeep.example.com"')
-    client = in_process(employer.settings, "127.0.0.1", "localhost")
-    answer = client.get("/sign-in", headers={"Host": host})
+    answer = in_process(employer.settings, "127.0.0.1")("/sign-in", headers={"Host": host})
     assert answer.status_code == code
     assert "default-src 'none'" in answer.headers["content-security-policy"]
     if code == 200:

@@ -109,6 +109,15 @@ def test_the_compas_report_has_propublicas_error_rates(shared_data, employer, tm
     row = pd.read_csv(files / "outcomes.csv", index_col="Group").loc["race African-American"]
     assert 1 - row["True positive rate"] == pytest.approx(0.4485, abs=5e-5)
     assert row["False positive rate"] == pytest.approx(0.2799, abs=5e-5)
+    groups, outcomes, scores = (
+        pd.read_csv(files / f"{name}.csv", index_col="Group")
+        for name in ("intersections", "outcomes", "scores")
+    )
+    tiny = "race Asian, sex Female"
+    assert groups.loc[tiny, "Decisions"] == 2
+    assert tiny not in outcomes.index
+    assert scores["Scoring rate"].notna().all()
+    assert pd.isna(scores.loc[tiny, "Mean score"])
     assert "too few" in page.select_one(".heat").text
 
 
