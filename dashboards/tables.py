@@ -18,11 +18,7 @@ class Badge:
     """A word that matters. Its tone adds a symbol as well as a colour."""
 
     text: str
-    tone: PAGE_ROWS = 120
-
-
-"""How many rows of a table a page shows. Reports and CSV files have them all."""
-Tone = "plain"
+    tone: Tone = "plain"
 
 
 @dataclass(frozen=True)
