@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..fairness.families import MOST_VALUES
 from ..settings import Monitor, Source
 from .reading.jobs import Plan
 from .reading.rows import Field, Kind
@@ -14,7 +15,6 @@ from .reading.sheet import column_key
 from .reading.vocabulary import Vocabulary
 from .store import quoted, scalar
 
-MAX_GROUPS = 250
 MAX_VERDICTS = 100
 MAX_SEGMENTS = 10_000
 ROW_GROUP = 122_880
@@ -73,7 +73,10 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
     """The fields by which decisions are counted, by their names in the store."""
     fields = [
         Field(
-            group_column(name), name, Kind.LABEL, most=None if name in monitor.bands else MAX_GROUPS
+            group_column(name),
+            name,
+            Kind.LABEL,
+            most=None if name in monitor.bands else MOST_VALUES,
         )
         for name in monitor.groups
     ]

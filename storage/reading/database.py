@@ -20,6 +20,14 @@ from .sheet import Sheet, locate
 from .times import Clock
 
 _ROWS_A_SHEET = 50_000
+_DRIVERS = {
+    "psycopg": "'psycopg[binary]'",
+    "psycopg2": "psycopg2-binary",
+    "MySQLdb": "mysqlclient",
+    "pymysql": "pymysql",
+    "pyodbc": "pyodbc",
+    "oracledb": "oracledb",
+}
 
 
 @dataclass
@@ -128,9 +136,9 @@ class Pull:
             package = f"the SQLAlchemy dialect for {url.get_backend_name()}"
             raise FairkeepError(f"${variable} needs a driver; install {package}") from None
         except ImportError as error:
-            packages = {"psycopg": "'fairkeep[postgres]'", "MySQLdb": "mysqlclient"}
-            package = packages.get(error.name or "", error.name)
-            raise FairkeepError(f"${variable} needs a driver; run: pip install {package}") from None
+            package = _DRIVERS.get(error.name or "")
+            fix = f"run: pip install {package}" if package else f"install the module {error.name}"
+            raise FairkeepError(f"${variable} needs a driver; {fix}") from None
 
 
 def _array(cells: Sequence[object]) -> pa.Array:

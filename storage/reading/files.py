@@ -141,7 +141,7 @@ def _remote(address: str) -> Iterator[tuple[Any, str]]:
     try:
         system, path = fsspec.url_to_fs(address, skip_instance_cache=True)
     except ImportError:
-        package = {"s3": "'fairkeep[s3]'", "gs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}.get(
+        package = {"s3": "s3fs", "gs": "gcsfs", "az": "adlfs", "abfs": "adlfs"}.get(
             scheme, f"'fsspec[{scheme}]'"
         )
         raise FairkeepError(f"{scheme}:// needs a driver; run: pip install {package}") from None

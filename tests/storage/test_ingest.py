@@ -280,7 +280,7 @@ def test_one_file_settles_the_date_order_of_the_others(new_project):
         ('decision = { column = "hired", favorable = "offer" }', "choose from 'no', 'yes'"),
         ('decision = { column = "sex", favorable = "yes" }', "choose from 'Female', 'Male'"),
         ('outcome = { column = "good", favorable = "paid" }', "'paid' is not in the column 'good'"),
-        ('groups = ["id"]', "'id' has more than 250 distinct values"),
+        ('groups = ["id"]', "'id' has more than 200 distinct values"),
         ("bands = { sex = [1] }", "'sex' holds no numbers"),
         ('time = "us"', 'set date_format = "%d/%m/%Y" or "%m/%d/%Y"'),
     ],

@@ -141,7 +141,7 @@ def test_database_errors_name_the_cause_and_no_secret(
 def test_a_missing_driver_names_its_install_command(new_project, postgres, monkeypatch):
     monkeypatch.setenv("TEST_DB", postgres)
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(FairkeepError, match=r"pip install 'fairkeep\[postgres\]'"):
+    with pytest.raises(FairkeepError, match=r"pip install 'psycopg\[binary\]'"):
         new_project(query()).ingest()
 
 
