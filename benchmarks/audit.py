@@ -3,8 +3,6 @@
 python benchmarks/audit.py [ROWS]
 """
 
-import json
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -33,9 +31,8 @@ def main(rows: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "decisions.parquet"
         decisions(rows).to_parquet(path)
-        printed = subprocess.check_output([sys.executable, "-I", SCRIPT, "fairkeep", path])
-        found = {"fairkeep": json.loads(printed)}
-        found |= {name: peers.run(name, SCRIPT, name, path) for name in ("aequitas", "fairlearn")}
+        tools = ("fairkeep", "aequitas", "fairlearn")
+        found = {name: peers.run(name, SCRIPT, name, path) for name in tools}
     ours = found["fairkeep"]
     for name, result in found.items():
         for group, rates in result["rates"].items():

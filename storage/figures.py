@@ -45,6 +45,8 @@ class Figures:
     then: Window | None
     """The first days of the current policy; None while it has only one."""
     now: Window
+    ripe: Window | None = None
+    """Stands in for `now` in base rates and weights, where outcomes take time to mature."""
     shifts: Shifts
     explanation: Explanation | None = None
     """Of the first open alarm."""

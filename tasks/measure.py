@@ -1,8 +1,8 @@
 """Turns a monitor's counts into its figures. Each step either reads the store or computes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -62,6 +62,7 @@ class Scored:
     breach: Window | None
     then: Window | None
     now: Window
+    ripe: Window | None
     histograms: dict[Window, Counts]
 
 
@@ -155,6 +156,9 @@ def load_scores(counted: Counted, detected: Detected) -> Scored:
     earlier = min(COMPARED_DAYS, (turn - span.start).days)
     then = Window(span.start, span.start + timedelta(days=earlier - 1)) if earlier else None
     now, recent = _last(Window(turn, span.end), COMPARED_DAYS), _last(span, monitor.window_days)
+    matured, ripe = matured_until(monitor, counted.as_of), None
+    if then and matured and then.end < matured < now.end:
+        ripe = _last(Window(then.end + timedelta(days=1), matured), COMPARED_DAYS)
     with open_store(monitor) as con:
         histograms = {
             window: load_histogram(con, monitor, start=window.start, end=window.end)
@@ -167,6 +171,7 @@ def load_scores(counted: Counted, detected: Detected) -> Scored:
         breach=breach,
         then=then,
         now=now,
+        ripe=ripe,
         histograms=histograms,
     )
 
@@ -187,6 +192,12 @@ def judge(scored: Scored) -> Judgement:
             individual=detected.individual,
         )
 
+    weights = counted.weights or None
+    since_then = partial(shifts, histograms[scored.then or scored.now], weights=weights)
+    moved = since_then(histograms[scored.now], matured_until=matured)
+    if scored.ripe:
+        ripened = since_then(_within(shown, scored.ripe))
+        moved = replace(moved, base_rates=ripened.base_rates, weights=ripened.weights)
     figures = Figures(
         as_of=counted.as_of,
         era=counted.era,
@@ -200,12 +211,8 @@ def judge(scored: Scored) -> Judgement:
         history=history(counts, tolerance, matured_until=matured, alarms=detected.watch.alarms),
         then=scored.then,
         now=scored.now,
-        shifts=shifts(
-            histograms[scored.then or scored.now],
-            histograms[scored.now],
-            weights=counted.weights or None,
-            matured_until=matured,
-        ),
+        ripe=scored.ripe,
+        shifts=moved,
     )
     return Judgement(figures, detected.policy_state)
 

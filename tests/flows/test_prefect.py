@@ -118,8 +118,10 @@ def test_serve_catches_up_retrains_from_the_form_and_stops_whole(drifted, receiv
             page.get_by_role("button", name=f"Select {field}").click()
             page.get_by_role("option", name=choice).click()
         page.get_by_role("textbox", name="reason").fill("A new test provider")
-        page.wait_for_timeout(1500)  # The form takes in typing after a pause.
-        page.get_by_role("dialog").get_by_role("button", name="Run").click()
+        form = page.get_by_role("dialog", name="Run Deployment")
+        submit = form.get_by_role("button", name="Run")
+        # The form takes in typing only after a pause, and stays open until it has.
+        wait_for(lambda: page.wait_for_timeout(3000) or form.is_hidden() or submit.click())
         wait_for(lambda: len(ended_runs(api)) >= 3)
         asked = ended_runs(api)[-1]
         assert asked["state"]["type"] == "COMPLETED"
