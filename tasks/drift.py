@@ -15,7 +15,8 @@ from ..storage.figures import ColumnDrift, Drift, Window, read_drift
 
 SAMPLE_ROWS = 10_000
 MIN_ROWS = 100
-MIN_DISTANCE = 0.1
+MIN_DISTANCE = 0.05
+"""Half of Evidently's default, since the other groups dilute a shift within one."""
 MIN_MISSING_SHIFT = 0.05
 NOISE = 3.5
 """In units of sqrt(1/n + 1/m), what chance alone stays below about 999 times in 1,000."""
