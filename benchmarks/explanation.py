@@ -13,11 +13,11 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 
-from fairkeep.fairness.context import Cause
+from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import Counts, Decisions, Table
-from fairkeep.fairness.explaining import explain
+from fairkeep.fairness.drift.context import Cause
+from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.tolerance import FOUR_FIFTHS
-from fairkeep.fairness.watching import watch
 
 DAYS, CHANGE, FEATURES = 35, 20, 10
 CAUSES = {

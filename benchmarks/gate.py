@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 from fairkeep.fairness import reweighing_weights
+from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import Counts, Decisions
-from fairkeep.fairness.proposal import Rules, Verdict, worth_trying
-from fairkeep.fairness.repair import repair
-from fairkeep.fairness.watching import watch
+from fairkeep.fairness.repair.proposal import Rules, Verdict, worth_trying
+from fairkeep.fairness.repair.repairing import repair
 from fairkeep.simulation.employer import Model
 from fairkeep.simulation.world import FEATURES, World
 

@@ -17,11 +17,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairkeep.fairness.explaining import explain
+from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.individual import individual_fairness
 from fairkeep.fairness.mitigations.catalog import REMEDIES
-from fairkeep.fairness.proposal import Rules
-from fairkeep.fairness.repair import repair
+from fairkeep.fairness.repair.proposal import Rules
+from fairkeep.fairness.repair.repairing import repair
 from fairkeep.flows.demo import SETTINGS, mitigated_models
 from fairkeep.flows.pipeline import run_monitors
 from fairkeep.settings import Monitor, load_settings

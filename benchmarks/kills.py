@@ -73,7 +73,7 @@ def end_state(folder: Path) -> dict[str, object]:
 def main(kills: int) -> int:
     # Children start with everything imported, so that kills land in the work and not before it.
     processes = multiprocessing.get_context("forkserver")
-    heavy = ["evidently.metrics", "fairkeep.flows.demo", "fairkeep.fairness.repair"]
+    heavy = ["evidently.metrics", "fairkeep.flows.demo", "fairkeep.fairness.repair.repairing"]
     processes.set_forkserver_preload(heavy)
 
     def run(folder: Path, day: date, seconds: float | None = None) -> int | None:

@@ -13,8 +13,8 @@ import pandas as pd
 
 from fairkeep.fairness.data import Decisions
 from fairkeep.fairness.mitigations.catalog import REMEDIES
-from fairkeep.fairness.proposal import Rules
-from fairkeep.fairness.repair import repair
+from fairkeep.fairness.repair.proposal import Rules
+from fairkeep.fairness.repair.repairing import repair
 from fairkeep.simulation.employer import Model
 from fairkeep.simulation.world import FEATURES, World
 

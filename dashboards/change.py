@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ..fairness.proposal import Candidate, CheckResult, GroupResult, Report, Threshold
+from ..fairness.policies.parameters import Threshold
+from ..fairness.repair.proposal import Candidate, CheckResult, GroupResult, Report
 from ..fairness.results import Group
 from ..storage.record import Change
 from . import charts

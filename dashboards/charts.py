@@ -5,8 +5,8 @@ from datetime import date
 from itertools import pairwise
 from statistics import median
 
-from ..fairness.context import ScoreShift
-from ..fairness.proposal import Candidate, Report
+from ..fairness.drift.context import ScoreShift
+from ..fairness.repair.proposal import Candidate, Report
 from ..fairness.results import Alarm, Estimate, Evidence, Series
 from ..fairness.tolerance import Definition
 from ..storage.record import Era

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..fairness.context import Cause, Part, Shifts
+from ..fairness.drift.context import Cause, Part, Shifts
 from ..storage.figures import Drift, Figures
 from ..storage.health import FeedHealth
 from ..storage.ledger import Entry, Kind

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 
-from ..fairness.context import Explanation, Missingness, Proxy, Shifts
+from ..fairness.drift.context import Explanation, Missingness, Proxy, Shifts
 from ..fairness.results import History, Measurement, Watch
 from ..settings import Monitor
 from .published import read_file, to_json, write_file

@@ -6,7 +6,7 @@ from datetime import date
 from enum import StrEnum
 
 from ..fairness.errors import FairkeepError
-from ..fairness.proposal import Report
+from ..fairness.repair.proposal import Report
 from .ledger import Entry, Kind
 from .published import from_plain
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from datetime import date, timedelta
 
 from ..fairness.data import Decisions
-from ..fairness.explaining import explain
-from ..fairness.proxies import missingness, proxies
+from ..fairness.drift.explaining import explain
+from ..fairness.drift.proxies import missingness, proxies
 from ..settings import Monitor
 from ..storage.figures import Figures, Window
 from ..storage.queries import load_decisions

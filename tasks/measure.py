@@ -6,16 +6,16 @@ from functools import cache, partial
 
 import numpy as np
 
+from ..fairness.alarm.watching import watch
 from ..fairness.data import Bools, Counts, Decisions
+from ..fairness.drift.shifts import shifts
 from ..fairness.history import history
 from ..fairness.individual import individual_fairness
 from ..fairness.labels import label_key
 from ..fairness.measuring import measure
-from ..fairness.proposal import Weight
+from ..fairness.policies.parameters import Weight
 from ..fairness.results import Check, History, Measurement, Watch
-from ..fairness.shifts import shifts
 from ..fairness.tolerance import State
-from ..fairness.watching import watch
 from ..settings import Monitor
 from ..storage.figures import Figures, Window
 from ..storage.ledger import entries, stored_links

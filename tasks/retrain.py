@@ -12,8 +12,8 @@ from duckdb import DuckDBPyConnection
 from ..fairness.data import Decisions
 from ..fairness.errors import FairkeepError
 from ..fairness.mitigations.catalog import REMEDIES
-from ..fairness.policy import VERSION_LENGTH
-from ..fairness.proposal import MAX_ROWS, Attempt, Repair, Rules, Verdict, worth_trying
+from ..fairness.policies.policy import VERSION_LENGTH
+from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, Rules, Verdict, worth_trying
 from ..fairness.results import Alarm
 from ..settings import Monitor
 from ..storage.ledger import SYSTEM, Entry, Kind, entries, stored_links
@@ -109,7 +109,7 @@ def _latest(con: DuckDBPyConnection, monitor: Monitor, start: date | None, end: 
 
 def search(job: Job, spread: Callable[..., Any] = map) -> Repair:
     """Fits the candidates and puts the chosen one through the gate. It holds no lock."""
-    from ..fairness.repair import repair
+    from ..fairness.repair.repairing import repair
 
     monitor = job.monitor
     raised = job.alarm.details["alarm"] if job.alarm else None

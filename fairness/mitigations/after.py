@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from ..data import UNKNOWN, Bools, Decisions, Floats
 from ..errors import FairkeepError
-from ..policy import GroupModel
+from ..policies.policy import GroupModel
 from .cells import Cells
 from .curves import cutoff
 from .thresholds import group_thresholds

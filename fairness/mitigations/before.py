@@ -4,7 +4,7 @@ import numpy as np
 
 from ..data import Floats, Ints
 from ..errors import FairkeepError
-from ..proposal import Weight
+from ..policies.parameters import Weight
 from .reweighing import balancing_weights
 from .training import Draft, Training
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from ..data import Floats
-from ..limits import Rate
-from ..proposal import Threshold
+from ..policies.parameters import Threshold
+from .limits import Rate
 
 _GRID = 200
 RATE_SLIP = 0.05

@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..data import Floats
 from ..labels import as_groups
-from ..scorers import Missing, NumberTerm, Scorecard, TextTerm, numbers, places
+from ..policies.scorers import Missing, NumberTerm, Scorecard, TextTerm, numbers, places
 
 _RAREST_LEVEL = 20
 _MOST_LEVELS = 100

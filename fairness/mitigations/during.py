@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..data import Bools, Floats
-from ..limits import counted, rates_of
-from ..scorers import Scorer, logistic
+from ..policies.scorers import Scorer, logistic
+from .limits import counted, rates_of
 from .training import Draft, Training
 
 _ROUNDS = 10

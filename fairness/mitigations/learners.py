@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..data import Floats, Ints
 from ..errors import FairkeepError
-from ..scorers import Input, Missing, Projection, Scorecard, TeamModel, logistic
+from ..policies.scorers import Input, Missing, Projection, Scorecard, TeamModel, logistic
 from .design import Design, usual_levels
 
 Penalty = Callable[[Floats], tuple[float, Floats]]

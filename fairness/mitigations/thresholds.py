@@ -15,12 +15,12 @@ from scipy.optimize import linprog
 
 from ..data import Bools, Floats, Ints
 from ..errors import FairkeepError
-from ..limits import Limit, limits_for, rates_of
-from ..policy import apply_thresholds, draw
-from ..proposal import Threshold
+from ..policies.parameters import Threshold
+from ..policies.policy import apply_thresholds, draw
 from ..tolerance import Definition
 from .cells import Cells, group_frame
 from .curves import RATE_SLIP, Curve, cutoff
+from .limits import Limit, limits_for, rates_of
 
 _CONSTRAINTS = [name for name in Definition if limits_for(name, 0)]
 _TIGHTENINGS = 6

@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from ..data import UNKNOWN, Decisions, Floats, Ints
-from ..limits import Limit
-from ..policy import GroupModel
-from ..proposal import Threshold, Weight
-from ..scorers import Missing, Scorer
+from ..policies.parameters import Threshold, Weight
+from ..policies.policy import GroupModel
+from ..policies.scorers import Missing, Scorer
 from .cells import Cells
 from .learners import ScorecardLearner, TeamLearner
+from .limits import Limit
 
 T = TypeVar("T")
 

@@ -22,9 +22,10 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.mitigations.learners import TeamLearner
-from fairkeep.fairness.policy import Policy
-from fairkeep.fairness.proposal import Rules, Threshold, Weight
-from fairkeep.fairness.repair import repair
+from fairkeep.fairness.policies.parameters import Threshold, Weight
+from fairkeep.fairness.policies.policy import Policy
+from fairkeep.fairness.repair.proposal import Rules
+from fairkeep.fairness.repair.repairing import repair
 from fairkeep.storage.policies import load_policy, save_policy, set_current, verify_policy
 
 PEOPLE = crowd(rows=2000)

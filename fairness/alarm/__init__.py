@@ -1,0 +1,1 @@
+"""The sequential detector, which raises an alarm with a bounded chance of a false one."""

@@ -1,0 +1,116 @@
+"""What is reported around an alarm: shifts, causes and proxies. None of it is a breach."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ..results import Estimate, Group
+
+
+@dataclass(frozen=True)
+class BaseRateShift:
+    """A group's share of favorable outcomes, then and now."""
+
+    group: Group
+    then: Estimate
+    now: Estimate
+    change: Estimate
+    effect_size: float
+    """Cohen's h."""
+    notable: bool
+    """Both large enough to matter and too large for chance."""
+
+
+@dataclass(frozen=True)
+class ScoreShift:
+    """A group's scores, then and now."""
+
+    group: Group
+    then: tuple[float, ...]
+    """The share of the group in each bin of `Shifts.score_bins`."""
+    now: tuple[float, ...]
+    mean_then: float
+    mean_now: float
+    effect_size: float | None
+    """The change of the mean, in standard deviations."""
+    distance: float
+    """Kolmogorov-Smirnov: the largest change in the share below any score."""
+    notable: bool
+
+
+@dataclass(frozen=True)
+class WeightShift:
+    """The reweighing weight of one group and outcome: in use, and as today's data would set it."""
+
+    group: Group
+    positive: bool
+    then: float
+    now: float
+    stale: bool
+
+
+@dataclass(frozen=True)
+class Shifts:
+    """How the people and their scores have moved since the policy started."""
+
+    base_rates: tuple[BaseRateShift, ...] = ()
+    scores: tuple[ScoreShift, ...] = ()
+    score_bins: tuple[float, ...] = ()
+    """Each bin's lower edge."""
+    weights: tuple[WeightShift, ...] = ()
+
+    @property
+    def weights_stale(self) -> bool:
+        return any(weight.stale for weight in self.weights)
+
+
+class Cause(StrEnum):
+    """What a part of a gap is put down to."""
+
+    FEATURE = "feature"
+    SEGMENT_MIX = "segment_mix"
+    POLICY = "policy"
+    OVERRIDES = "overrides"
+    REMAINDER = "remainder"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One cause's contribution, in the units of the check's figure."""
+
+    cause: Cause
+    feature: str | None
+    amount: float
+    share: float | None
+    """Of the whole; negative where the part works against it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    """The step from `before` to `after`, in parts that add up to it, the most harmful first."""
+
+    sentence: str
+    """Safe for chat: it holds no feature value, and no figure about a very small cell."""
+    before: float | None = None
+    after: float | None = None
+    from_parity: bool = False
+    """With no earlier time within tolerance, `before` is parity: the whole gap is explained."""
+    parts: tuple[Part, ...] = ()
+
+
+@dataclass(frozen=True)
+class Proxy:
+    """A feature that tells much about an attribute."""
+
+    attribute: str
+    feature: str
+    strength: float
+    """Cramér's V, from 0 for nothing to 1 for everything."""
+
+
+@dataclass(frozen=True)
+class Missingness:
+    """How often a group lacks a feature."""
+
+    group: Group
+    feature: str
+    share: Estimate

@@ -1,0 +1,157 @@
+"""A policy: a score, and the thresholds that turn it into a decision."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from ..data import Bools, Floats, Ints
+from ..errors import FairkeepError
+from ..labels import as_groups
+from .parameters import Parameters, Threshold, Weight
+from .scorers import Missing, Scorer, column, numbers, places
+
+VERSION_LENGTH = 12
+
+
+def draw(ids: pd.Series) -> Floats:
+    """Each id's number in [0, 1): the first 48 bits of the SHA-256 of its text, over 2**48."""
+    if ids.isna().any():
+        raise FairkeepError(f"this policy draws lots by {ids.name!r}; give every row one")
+    texts = (
+        str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+        for value in ids.tolist()
+    )
+    heads = [int.from_bytes(hashlib.sha256(text.encode()).digest()[:6]) for text in texts]
+    return np.array(heads, dtype=float) / 2**48
+
+
+def match(groups: pd.DataFrame, listed: Sequence[dict[str, str]]) -> Ints:
+    """Each row's place among the `listed` groups, which share their attributes; -1 if in none."""
+    if not listed:
+        return np.full(len(groups), -1)
+    # The listed groups are coded as extra rows, so that one numbering serves both.
+    code = np.zeros(len(listed) + len(groups), dtype=np.int64)
+    for name in listed[0]:
+        own = pd.Categorical([by[name] for by in listed])
+        rows = places(pd.Categorical(groups[name]), tuple(own.categories))
+        code = code * (len(own.categories) + 1) + np.concatenate([own.codes, rows]) + 1
+        if len(listed[0]) > 1:
+            code = pd.factorize(code)[0]
+    lookup = np.full(code.max() + 1, -1)
+    lookup[code[: len(listed)]] = np.arange(len(listed))
+    return lookup[code[len(listed) :]]
+
+
+def apply_thresholds(
+    thresholds: Sequence[Threshold],
+    scores: Floats,
+    groups: pd.DataFrame,
+    draws: Callable[[Ints], Floats],
+    sign: int = 1,
+) -> tuple[Bools, Ints]:
+    """The decisions, and the rows that went to a draw. The common rule comes last.
+
+    `sign` is -1 where low scores are favorable.
+    """
+    if absent := int(np.isnan(scores).sum()):
+        raise FairkeepError(f"the score is missing in {absent:,} rows; decide those another way")
+    place = match(groups, [rule.by for rule in thresholds[:-1]])
+
+    def reached(limits: list[float | None]) -> Bools:
+        return sign * scores >= np.array([np.inf if x is None else sign * x for x in limits])[place]
+
+    selected = reached([rule.score for rule in thresholds])
+    drawn = np.empty(0, dtype=np.int64)
+    if any(rule.chance for rule in thresholds):
+        drawn = np.flatnonzero(reached([rule.draw_from for rule in thresholds]) & ~selected)
+        chances = np.array([rule.chance for rule in thresholds])
+        selected[drawn] = draws(drawn) < chances[place[drawn]]
+    return selected, drawn
+
+
+@dataclass(frozen=True)
+class GroupModel:
+    """The model for one group."""
+
+    by: dict[str, str]
+    model: Scorer
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """Gives the same decision for the same row, every time and in any batch."""
+
+    method: str
+    strength: float
+    thresholds: tuple[Threshold, ...]
+    """Each group's rule, and last the common one, which a missing or unseen group gets."""
+    id_column: str = "id"
+    score_column: str | None = None
+    """Where the score is read from, if the policy has no model."""
+    low_is_favorable: bool = False
+    bands: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    missing: Missing = None
+    model: Scorer | None = None
+    group_models: tuple[GroupModel, ...] = ()
+    weights: tuple[Weight, ...] = ()
+    """The weights that the model was trained with; they play no part in a decision."""
+    sha256: str = field(default="", compare=False)
+    """Set when the policy is loaded from its folder."""
+
+    @property
+    def version(self) -> str:
+        """What the serving system writes in its logs' version column."""
+        return self.sha256[:VERSION_LENGTH]
+
+    @property
+    def attributes(self) -> tuple[str, ...]:
+        """The protected attributes that a decision reads."""
+        owners = (*self.thresholds, *self.group_models)
+        return tuple(dict.fromkeys(name for owner in owners for name in owner.by))
+
+    @property
+    def randomised(self) -> bool:
+        return any(rule.chance for rule in self.thresholds)
+
+    @property
+    def parameters(self) -> Parameters:
+        return Parameters(self.weights, self.thresholds)
+
+    def decide(self, frame: pd.DataFrame) -> Bools:
+        """True for each row that gets the favorable decision. Columns are named as in the logs."""
+        groups = self._groups(frame)
+        ids = column(frame, self.id_column) if self.randomised else pd.Series()
+        return self.select(self.score_given(frame, groups), groups, ids)[0]
+
+    def score(self, frame: pd.DataFrame) -> Floats:
+        """The score that each row's decision rests on, to be logged beside it."""
+        return self.score_given(frame, self._groups(frame))
+
+    def score_given(self, frame: pd.DataFrame, groups: pd.DataFrame) -> Floats:
+        """`score`, for groups that are already banded and spelt one way."""
+        if self.model is None:
+            return numbers(column(frame, self.score_column or "score"), self.missing)
+        scores = self.model.score(frame, self.missing)
+        if self.group_models:
+            place = match(groups, [own.by for own in self.group_models])
+            for number, own in enumerate(self.group_models):
+                if (rows := place == number).any():
+                    scores[rows] = own.model.score(frame[rows], self.missing)
+        return scores
+
+    def select(self, scores: Floats, groups: pd.DataFrame, ids: pd.Series) -> tuple[Bools, Ints]:
+        """The decisions for these scores, and the rows that went to a draw."""
+        sign = -1 if self.low_is_favorable else 1
+        return apply_thresholds(
+            self.thresholds, scores, groups, lambda rows: draw(ids.iloc[rows]), sign
+        )
+
+    def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:
+        groups = {
+            name: as_groups(column(frame, name), bands=self.bands.get(name), missing=self.missing)
+            for name in self.attributes
+        }
+        return pd.DataFrame(groups, index=pd.RangeIndex(len(frame)))

@@ -1,0 +1,165 @@
+"""The models that a policy can hold. Each turns raw feature columns into a probability."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .. import counting
+from ..data import Floats, Ints
+from ..errors import FairkeepError
+from ..labels import MISSING, as_groups, label_key
+
+Missing = tuple[str, ...] | None
+
+
+def column(frame: pd.DataFrame, name: str) -> pd.Series:
+    """The general search reads every header, which for wide frames is most of a decision's time."""
+    exact = frame.columns.is_unique and name in frame.columns
+    return frame[name] if exact else counting.column(frame, name)
+
+
+def numbers(values: pd.Series, missing: Missing = None) -> Floats:
+    """The column as floats, with NaN where it is missing or infinite."""
+    absent = MISSING if missing is None else {"", *map(label_key, missing)}
+    if pd.api.types.is_numeric_dtype(values.dtype):
+        parsed = values.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        parsed = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+        unread = values[np.isnan(parsed)].dropna().unique()
+        if any(label_key(value) not in absent for value in unread):
+            raise FairkeepError(f"the column {values.name!r} holds text; give it plain numbers")
+    usable = np.isfinite(parsed)
+    if missing:
+        codes = pd.to_numeric(np.array(missing, dtype=object), errors="coerce")
+        usable &= ~np.isin(parsed, codes)
+    return np.where(usable, parsed, np.nan)
+
+
+def places(groups: "pd.Categorical[Any]", levels: tuple[str, ...]) -> Ints:
+    """Each row's place in `levels`, however it is spelt; -1 where it is missing or unseen."""
+    place = {label_key(level): number for number, level in enumerate(levels)}
+    lookup = [place.get(label_key(name), -1) for name in groups.categories]
+    return np.array([*lookup, -1], dtype=np.int64)[groups.codes]
+
+
+def logistic(logits: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0, -logits))
+
+
+@dataclass(frozen=True)
+class NumberTerm:
+    """Adds `slope * x`, and `bend * (x - knot)` for each knot that x is above."""
+
+    column: str
+    slope: float
+    if_missing: float
+    knots: tuple[float, ...] = ()
+    bends: tuple[float, ...] = ()
+
+    def points(self, values: pd.Series, missing: Missing) -> Floats:
+        x = numbers(values, missing)
+        points = self.slope * x
+        for knot, bend in zip(self.knots, self.bends, strict=True):
+            points += bend * np.maximum(x - knot, 0)
+        return np.where(np.isnan(x), self.if_missing, points)
+
+
+@dataclass(frozen=True)
+class TextTerm:
+    """Adds the points of the row's level; a missing, rare or unseen one adds `otherwise`."""
+
+    column: str
+    levels: dict[str, float]
+    otherwise: float
+
+    def points(self, values: pd.Series, missing: Missing) -> Floats:
+        place = places(as_groups(values, missing=missing), tuple(self.levels))
+        return np.array([*self.levels.values(), self.otherwise])[place]
+
+
+@dataclass(frozen=True)
+class Scorecard:
+    """An additive logistic model, which is plain JSON."""
+
+    intercept: float
+    terms: tuple[NumberTerm | TextTerm, ...]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(term.column for term in self.terms)
+
+    def score(self, frame: pd.DataFrame, missing: Missing = None) -> Floats:
+        # Term by term, with no matrix product: a row's score must not depend on its batch.
+        logits = np.full(len(frame), self.intercept)
+        for term in self.terms:
+            logits += term.points(column(frame, term.column), missing)
+        return logistic(logits)
+
+
+@dataclass(frozen=True)
+class Input:
+    """One column of the frame that a team's estimator takes."""
+
+    column: str
+    levels: tuple[str, ...] | None = None
+    """The usual spellings of a text column; None for numbers."""
+    constant: float | str | None = None
+    """Stands in for a dropped feature, which the estimator may still ask for by name."""
+
+    def values(self, frame: pd.DataFrame, missing: Missing) -> Any:
+        if self.constant is not None:
+            return np.full(len(frame), self.constant)
+        if self.levels is None:
+            return numbers(column(frame, self.column), missing)
+        given = as_groups(column(frame, self.column), missing=missing)
+        usual = {label_key(level): level for level in self.levels}
+        names = [usual.get(label_key(name), name) for name in given.categories]
+        return pd.array([*names, None], dtype="str").take(given.codes)
+
+
+@dataclass(frozen=True)
+class Projection:
+    """Takes `(x - centre) @ reads @ writes` off the columns `x`, leaving a missing one missing."""
+
+    columns: tuple[str, ...]
+    centre: tuple[float, ...]
+    reads: tuple[tuple[float, ...], ...]
+    writes: tuple[tuple[float, ...], ...]
+
+    def apply(self, x: Floats) -> Floats:
+        read = np.einsum("nd,dk->nk", np.nan_to_num(x - self.centre), np.array(self.reads))
+        return x - np.einsum("nk,kd->nd", read, np.array(self.writes))
+
+
+@dataclass(frozen=True)
+class TeamModel:
+    """A team's own fitted scikit-learn estimator or pipeline."""
+
+    inputs: tuple[Input, ...]
+    estimator: Any = field(compare=False)
+    projection: Projection | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(given.column for given in self.inputs if given.constant is None)
+
+    def prepare(self, frame: pd.DataFrame, missing: Missing = None) -> pd.DataFrame:
+        """The frame as the estimator sees it, the same in training and in serving."""
+        ready = pd.DataFrame({given.column: given.values(frame, missing) for given in self.inputs})
+        if self.projection:
+            names = list(self.projection.columns)
+            ready[names] = self.projection.apply(ready[names].to_numpy(dtype=float))
+        return ready
+
+    def score(self, frame: pd.DataFrame, missing: Missing = None) -> Floats:
+        return self.predict(self.prepare(frame, missing)) if len(frame) else np.empty(0)
+
+    def predict(self, ready: pd.DataFrame) -> Floats:
+        if hasattr(self.estimator, "predict_proba"):
+            return np.asarray(self.estimator.predict_proba(ready), dtype=float)[:, 1]
+        return logistic(np.asarray(self.estimator.decision_function(ready), dtype=float))
+
+
+Scorer = Scorecard | TeamModel

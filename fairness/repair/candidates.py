@@ -1,0 +1,154 @@
+"""Fits each permitted mitigation at each strength, and makes a whole policy of it."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import ThreadpoolController
+
+from ..data import Bools, Decisions, Floats
+from ..errors import FairkeepError
+from ..mitigations import after, before, during
+from ..mitigations.catalog import REMEDIES
+from ..mitigations.curves import cutoff, mirrored
+from ..mitigations.training import Draft, Training
+from ..policies.policy import Policy
+
+UNMITIGATED = "unmitigated"
+
+Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
+
+METHODS: dict[str, Callable[[Training, float], Draft]] = {
+    method.__name__: method
+    for method in (
+        before.reweighing,
+        before.resampling,
+        before.balanced_resampling,
+        before.relabelling,
+        before.drop_proxies,
+        before.fair_representation,
+        during.reductions,
+        during.covariance_penalty,
+        during.adversarial,
+        during.worst_group,
+        after.common_cutoff,
+        after.thresholds,
+        after.calibration,
+        after.reject_option,
+        after.group_models,
+    )
+}
+
+
+@dataclass(frozen=True)
+class Job:
+    """One mitigation at one strength."""
+
+    method: str
+    strength: float
+    attributes: tuple[str, ...] | None = None
+    """The attributes that it may tell apart; None for all."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A policy's decisions on some rows."""
+
+    scores: Floats
+    selected: Bools
+    drawn: int
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A candidate policy, with its decisions on the rows to choose on."""
+
+    job: Job
+    policy: Policy
+    selection_rate: float
+    """The share that it is meant to select."""
+    outcome: Outcome
+
+
+def scores_of(policy: Policy, rows: Decisions) -> Floats:
+    frame = rows.features if policy.model else pd.DataFrame({policy.score_column: rows.score})
+    return policy.score_given(frame, rows.groups)
+
+
+def apply(policy: Policy, rows: Decisions, scores: Floats | None = None) -> Outcome:
+    """What the policy decides for logged rows, by the same code that serves it."""
+    scores = scores_of(policy, rows) if scores is None else scores
+    selected, drawn = policy.select(scores, rows.groups, pd.Series(rows.id, dtype=object))
+    return Outcome(scores, selected, len(drawn))
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """Does one `Job`, here or on a worker. A job that cannot be done gives its reason."""
+
+    training: Training
+    choose: Decisions
+    base: Policy
+    """Where the current score comes from; its thresholds play no part."""
+
+    def __call__(self, job: Job) -> Fitted | str:
+        # One thread, so that sums round the same way on every machine.
+        with _threads().limit(limits=1):
+            try:
+                return self._fitted(job, self._draft(job))
+            except FairkeepError as error:
+                return str(error)
+
+    def _draft(self, job: Job) -> Draft:
+        training = self.training
+        if job.method == UNMITIGATED:
+            return Draft(model=training.unmitigated)
+        if job.attributes:
+            rows = replace(training.rows, groups=training.rows.groups[list(job.attributes)])
+            training = replace(training, rows=rows)
+        return METHODS[job.method](training, job.strength)
+
+    def _fitted(self, job: Job, draft: Draft) -> Fitted:
+        policy = replace(
+            self.base,
+            method=job.method,
+            strength=job.strength,
+            group_models=draft.group_models,
+            weights=draft.weights,
+        )
+        if draft.model is not None:
+            policy = replace(policy, model=draft.model, score_column=None, low_is_favorable=False)
+        rate = draft.selection_rate or self.training.selection_rate
+        # A model's scores on its own training rows are too sure, so its cutoff is set on others.
+        scores = scores_of(policy, self.choose)
+        rules = draft.thresholds or (cutoff(-scores if policy.low_is_favorable else scores, rate),)
+        rules = tuple(map(mirrored, rules)) if policy.low_is_favorable else rules
+        policy = replace(policy, thresholds=rules)
+        bands = {name: edges for name, edges in policy.bands.items() if name in policy.attributes}
+        return Fitted(job, replace(policy, bands=bands), rate, apply(policy, self.choose, scores))
+
+
+def jobs(remedies: Iterable[str], in_breach: tuple[str, ...] | None) -> list[Job]:
+    """A remedy that reads attributes is also tried with only those `in_breach`, to read fewer."""
+    found = []
+    for remedy in (REMEDIES[name] for name in remedies):
+        narrow = [in_breach] if in_breach and remedy.needs_attribute else []
+        found += [
+            Job(remedy.name, float(s), by) for by in (*narrow, None) for s in remedy.strengths
+        ]
+    return found
+
+
+def low_is_favorable(rows: Decisions, selected: Bools) -> bool:
+    """Whether lower scores were selected more often, among people of the same groups."""
+    cells = [values.cat.codes for _, values in rows.groups.items()]
+    scores = pd.Series(rows.score).rank()
+    return bool(np.nansum((scores - scores.groupby(cells).transform("mean"))[selected]) < 0)
+
+
+@cache
+def _threads() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -1,0 +1,87 @@
+"""Weighs the candidates on the choose part, and picks the one to test."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data import Bools
+from ..tolerance import Definition
+from .candidates import UNMITIGATED, Fitted
+from .gate import WORTH_TESTING, Gate, Trial
+from .proposal import Candidate
+
+_COMFORTABLE = 0.9
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A candidate and how it fared."""
+
+    fitted: Fitted
+    trial: Trial
+    chance: float
+    point: Candidate
+
+    @property
+    def comfortable(self) -> bool:
+        return self.chance >= _COMFORTABLE and self.trial.has_headroom
+
+
+def enter(gate: Gate, fitted: Fitted, objection: str | None = None) -> Entry:
+    selected, job = fitted.outcome.selected, fitted.job
+    trial = gate.trial(gate.split.choose, selected, fitted.outcome.drawn, fitted.selection_rate)
+    trial = replace(trial, objection=trial.objection or objection)
+    strength = None if job.method == UNMITIGATED else job.strength
+    point = replace(_point(gate, job.method, strength, selected), objection=trial.objection)
+    return Entry(fitted, trial, gate.chance(trial, gate.split), point)
+
+
+def pick(entries: Sequence[Entry]) -> Entry | None:
+    """Of each method's mildest comfortable strength, the best; else the likeliest to pass.
+
+    Best is, in this order: reading fewer attributes, drawing no lots, the more accurate.
+    """
+    ready = [e for e in entries if not e.trial.objection and e.chance >= WORTH_TESTING]
+    mildest: dict[object, Entry] = {}
+    for entry in sorted(ready, key=lambda e: e.fitted.job.strength):
+        if entry.comfortable:
+            job = entry.fitted.job
+            mildest.setdefault((job.method, job.attributes, entry.fitted.policy.randomised), entry)
+
+    def cost(entry: Entry) -> tuple[float, ...]:
+        policy, point = entry.fitted.policy, entry.point
+        return len(policy.attributes), policy.randomised, -(point.accuracy or 0), point.flipped
+
+    if mildest:
+        return min(mildest.values(), key=cost)
+    return max(ready, key=lambda entry: entry.chance, default=None)
+
+
+def chart(gate: Gate, entries: Sequence[Entry], chosen: Entry | None) -> tuple[Candidate, ...]:
+    """The current policy and every candidate, with the Pareto frontier marked."""
+    points = [_point(gate, "current", None, gate.current[gate.split.choose])]
+    points += [replace(entry.point, chosen=entry is chosen) for entry in entries]
+    sign = 1 if gate.headline[0].definition is Definition.SELECTION_RATIO else -1
+    # Without outcomes, leaving decisions as they are stands in for accuracy.
+    merits = np.array(
+        [
+            (-np.inf if p.figure is None else sign * p.figure, p.accuracy or -p.flipped)
+            for p in points
+        ]
+    )
+    beaten = [((merits >= own).all(axis=1) & (merits > own).any(axis=1)).any() for own in merits]
+    return tuple(replace(p, on_frontier=not lost) for p, lost in zip(points, beaten, strict=True))
+
+
+def _point(gate: Gate, method: str, strength: float | None, selected: Bools) -> Candidate:
+    part = gate.split.choose
+    figure = gate.comparisons.worst(gate.headline, part, selected, gate.proved)
+    return Candidate(
+        method=method,
+        strength=strength,
+        figure=None if figure is None else figure.value,
+        accuracy=gate.accuracy(part, selected),
+        selection_rate=float(selected.mean()),
+        flipped=float((selected != gate.current[part]).mean()),
+    )

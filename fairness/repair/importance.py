@@ -1,0 +1,45 @@
+"""Which features the decisions rest on, before and after a refit."""
+
+import numpy as np
+import pandas as pd
+
+from ..data import Bools, Decisions
+from ..errors import FairkeepError
+from ..mitigations.learners import ScorecardLearner
+from ..policies.policy import Policy
+from .proposal import Importance
+
+_ROWS = 2000
+_FEATURES = 20
+
+
+def importances(
+    rows: Decisions, current: Bools, base: Policy, policy: Policy
+) -> tuple[Importance, ...]:
+    """By permutation, for the features that go most with either policy's decisions."""
+    step = slice(None, None, max(1, len(rows) // _ROWS))
+    rows, labels = rows.take(step), current[step].astype(np.int64)
+    try:
+        imitator = ScorecardLearner(rows.features, labels, policy.missing)
+    except FairkeepError:
+        return ()
+    old = base.model or imitator.fit(labels)
+
+    def top(features: pd.DataFrame) -> np.ndarray:
+        both = old.score(features, policy.missing), policy.score_given(features, rows.groups)
+        return np.array(both) >= cuts[:, None]
+
+    scores = [
+        old.score(rows.features, policy.missing),
+        policy.score_given(rows.features, rows.groups),
+    ]
+    cuts = np.quantile(scores, 1 - labels.mean(), axis=1)
+    decided, design = top(rows.features), imitator.design
+    pull = pd.Series(np.abs(decided @ design.matrix).max(axis=0)).groupby(design.owners).max()
+    shuffle = np.random.default_rng(0).permutation(len(rows))
+    found = []
+    for name in pull.nlargest(_FEATURES).index:
+        features = rows.features.copy(deep=False)
+        features[name] = features[name].array.take(shuffle)
+        found.append(Importance(name, *(top(features) != decided).mean(axis=1).tolist()))
+    return tuple(sorted(found, key=lambda one: -max(one.before, one.after)))

@@ -1,0 +1,270 @@
+"""One attempt at a repair: fit the candidates, choose one, and test it on untouched rows."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+import numpy as np
+
+from ..data import UNKNOWN, Bools, Decisions
+from ..individual import individual_fairness
+from ..mitigations.catalog import REMEDIES
+from ..mitigations.training import Training
+from ..policies.policy import Policy
+from ..results import Group
+from .candidates import UNMITIGATED, Fitted, Fitter, Job, Spread, apply, jobs
+from .choice import Entry, chart, enter, pick
+from .comparisons import REFERENCE_SHARE, Comparisons
+from .gate import WORTH_TESTING, Gate
+from .proposal import Attempt, Repair, Rules, Verdict
+from .reject_inference import ACCEPTED_ONLY, outcome_chances, with_drawn_outcomes
+from .reporting import write_report
+from .situation import Situation, assess, current_scores
+from .split import Split, since_change
+
+FEWEST_ROWS = 500
+_FEWEST_OUTCOMES = 200
+_LONG_WAIT = 4
+
+
+def repair(
+    decisions: Decisions,
+    rules: Rules,
+    *,
+    since: date | None = None,
+    attempts: Sequence[Attempt] = (),
+    alarmed: Collection[Group] = (),
+    previous: Policy | None = None,
+    estimator: Any = None,
+    spread: Spread = map,
+) -> Repair:
+    """A tested policy, or how many more rows one needs, or why there is none.
+
+    `decisions` are the latest rows under the current policy, which is `previous` if Fairkeep made
+    it. `since` is when the change began, and None with no alarm. `attempts` are the earlier ones on
+    this incident, and `alarmed` the groups that its alarm names, references included. `estimator`
+    is an unfitted classifier of the features; `spread` maps a function over a list.
+    """
+    rows = since_change(decisions, since)
+    situation = assess(rows, rules, previous)
+    inputs = _digest(situation, rules, estimator)
+    if attempts and attempts[-1].inputs == inputs and attempts[-1].verdict is not Verdict.PROPOSED:
+        return Repair(attempt=attempts[-1], repeated=True)
+    run = _Run(situation, rules, since, attempts, alarmed, inputs)
+    ended = run.prepare()
+    # Outcomes that lag far behind must not hold up a remedy that does not read them.
+    lagging = ended and ended.rows_needed and situation.usable * _LONG_WAIT < len(rows)
+    if lagging and (sooner := situation.without_outcomes(rules)):
+        run = _Run(sooner, rules, since, attempts, alarmed, inputs)
+        ended = run.prepare()
+    return ended or run.search(previous, estimator, spread)
+
+
+class _Run:
+    """The steps of an attempt. Each may end it."""
+
+    def __init__(
+        self,
+        situation: Situation,
+        rules: Rules,
+        since: date | None,
+        attempts: Sequence[Attempt],
+        alarmed: Collection[Group],
+        inputs: str,
+    ) -> None:
+        self.situation, self.rules, self.since, self.inputs = situation, rules, since, inputs
+        self.rows, self.alarmed = situation.rows, alarmed
+        self.tests = [attempt.until for attempt in attempts if attempt.tested and attempt.until]
+        self.split = Split.of(self.rows, situation.usable, max(self.tests, default=None))
+
+    def prepare(self) -> Repair | None:
+        """Ends the attempt, before anything is fitted, where fitting could not lead anywhere."""
+        rows, split = self.rows, self.split
+        if not self.situation.remedies:
+            return self._end(Verdict.NO_SAFE_REPAIR, *self.situation.obstacles)
+        if split.rows < FEWEST_ROWS:
+            return self._wait(FEWEST_ROWS - split.rows, "even to tell how many the test needs")
+        if rows.outcome is not None:
+            known = int((rows.outcome != UNKNOWN).sum())
+            if known < _FEWEST_OUTCOMES:
+                return self._wait(
+                    split.rows * _FEWEST_OUTCOMES // known - split.rows + 1, "to learn"
+                )
+        comparisons = Comparisons(rows)
+        if not ((comparisons.share >= REFERENCE_SHARE)[comparisons.low]).any():
+            return self._end(Verdict.NO_SAFE_REPAIR, _ONE_GROUP)
+        current = self.situation.current
+        self.gate = gate = Gate(
+            comparisons,
+            current,
+            self.rules,
+            split,
+            tests_before=len(self.tests),
+            alarmed=self.alarmed,
+        )
+        if self.since and self._only_overrides():
+            return self._end(Verdict.NO_SAFE_REPAIR, _OVERRIDES, more=self._much_more())
+        if self.rules.selection_rate is None and current[split.seen].mean() in (0, 1):
+            return self._end(Verdict.NO_SAFE_REPAIR, _ALL_ALIKE, more=self._much_more())
+        if (more := gate.rows_needed()) is None:
+            reason = _TOO_FINE.format(self.rules.max_rows)
+            return self._end(Verdict.NO_SAFE_REPAIR, reason, more=self._much_more())
+        return self._wait(more, "to test a repair with confidence") if more else None
+
+    def search(self, previous: Policy | None, estimator: Any, spread: Spread) -> Repair:
+        gate = self.gate
+        fitted, failures = self._fit(estimator, spread)
+        entries = [self._entry(one) for one in fitted]
+        remedies = [entry for entry in entries if entry.fitted.job.method != UNMITIGATED]
+        chosen = pick(remedies)
+        candidates = chart(gate, entries, chosen)
+        if chosen is None:
+            return replace(self._unchosen(remedies, failures), candidates=candidates)
+
+        policy, test = chosen.fitted.policy, self.split.test
+        outcome = apply(policy, self.rows.take(test))
+        trial = gate.trial(test, outcome.selected, outcome.drawn, chosen.fitted.selection_rate)
+        name = f"{policy.method} at strength {policy.strength:g}"
+        objection = trial.objection or self._later_objection(policy)
+        if objection := objection or self._individual_objection(test, outcome.selected):
+            reason = f"{name} failed on the held-out rows: {objection}."
+            ended = self._end(Verdict.NO_SAFE_REPAIR, reason, more=self._much_more(), tested=True)
+        elif not trial.passed:
+            reason = f"for a new test, since the last could not confirm {trial.weakest} for {name}"
+            ended = self._wait(self.split.test_rows, reason, tested=True)
+        else:
+            report = write_report(
+                self.situation, gate, chosen, outcome, candidates, previous, self.since, failures
+            )
+            ended = self._end(Verdict.PROPOSED, report.why, more=self.split.test_rows, tested=True)
+            ended = replace(ended, policy=policy, report=report)
+        return replace(ended, candidates=candidates)
+
+    def _fit(self, estimator: Any, spread: Spread) -> tuple[list[Fitted], list[str]]:
+        situation, gate, split = self.situation, self.gate, self.split
+        rows = self.rows.take(split.fit)
+        if situation.accepted_only:
+            gate.truth = outcome_chances(self.rows, split.fit, self.rules.missing)
+            rows = with_drawn_outcomes(rows, gate.truth[split.fit])
+        training = Training(
+            rows=current_scores(situation, rows),
+            limits=gate.limits,
+            selection_rate=self.rules.selection_rate or float(gate.current[split.seen].mean()),
+            missing=self.rules.missing,
+            estimator=estimator,
+        )
+        groups = [gate.comparisons.groups[low] for low in gate.comparisons.low[gate.breached]]
+        alone = {name for group in groups for name in group.by if len(group.by) == 1}
+        in_breach = tuple(name for name in self.rows.groups.columns if name in alone)
+        todo = jobs(
+            situation.remedies, in_breach if len(alone) < self.rows.groups.shape[1] else None
+        )
+        if any(REMEDIES[name].refits for name in situation.remedies):
+            todo.append(Job(UNMITIGATED, 0))
+        done = list(spread(Fitter(training, self.rows.take(split.choose), situation.base), todo))
+        fitted = [one for one in done if isinstance(one, Fitted)]
+        made = {one.job.method for one in fitted} | {UNMITIGATED}
+        failed = {j.method: why for j, why in zip(todo, done, strict=True) if j.method not in made}
+        failures = [f"{method} could not be fitted: {why}." for method, why in failed.items()]
+        return fitted, [*situation.obstacles, *failures]
+
+    def _only_overrides(self) -> bool:
+        """Whether the final decisions are outside the tolerance while the model's are within."""
+        gate, seen = self.gate, self.split.seen
+        pairs = gate.outside(seen, self.rows.selected[seen])
+        margins = (gate.comparisons.margins(x, seen, gate.current[seen])[0] for x in gate.limits)
+        return (
+            bool(len(pairs)) and not len(gate.breached) and all(m[pairs].min() > 0 for m in margins)
+        )
+
+    def _later_objection(self, policy: Policy) -> str | None:
+        """Rows that still await outcomes are the newest, and already show selection rates."""
+        later = self.rows.take(self.split.pending)
+        if len(later) and len(self.gate.outside(self.split.pending, apply(policy, later).selected)):
+            return "it is outside the tolerance on the newest rows, whose outcomes are pending"
+        return None
+
+    def _individual_objection(self, part: slice, selected: Bools) -> str | None:
+        if (limit := self.rules.tolerance.individual_fairness) is None:
+            return None
+        check = individual_fairness(replace(self.rows.take(part), selected=selected), limit)
+        if check.figure is None or check.figure.value >= limit:
+            return None
+        return f"like people agree in {check.figure.value:.2f} of decisions, under {limit:g}"
+
+    def _entry(self, fitted: Fitted) -> Entry:
+        objection = self._individual_objection(self.split.choose, fitted.outcome.selected)
+        return enter(self.gate, fitted, objection)
+
+    def _unchosen(self, entries: list[Entry], failures: list[str]) -> Repair:
+        gate, most = self.gate, self.rules.max_rows
+        hopeful = [entry for entry in entries if not entry.trial.objection]
+        for more in (round(self.split.rows * share) for share in (0.1, 0.25)) if hopeful else ():
+            split = self.split.grown(more, most)
+            best = max(hopeful, key=lambda entry: gate.chance(entry.trial, split))
+            if gate.chance(best.trial, split) >= WORTH_TESTING:
+                return self._wait(more, f"to confirm {best.trial.weakest}")
+        if hopeful and self.split.rows < most:
+            # The margin is too unsure to say how many rows would do, and a look costs no test.
+            weakest = max(hopeful, key=lambda entry: entry.chance).trial.weakest
+            return self._wait(
+                self.split.rows // 4, f"for another look at {weakest}, which is close"
+            )
+        closest: dict[str, Entry] = {}
+        for entry in sorted(entries, key=lambda e: -e.trial.surplus.min()):
+            closest.setdefault(entry.point.method, entry)
+        reasons = [
+            f"{method} came closest at strength {entry.point.strength:g}, but "
+            f"{entry.trial.objection or entry.trial.weakest + ' could not be confirmed'}."
+            for method, entry in closest.items()
+        ]
+        advice = ["Fix the cause in the data, or list more remedies."] if reasons else []
+        advice += [ACCEPTED_ONLY] * self.situation.accepted_only
+        return self._end(
+            Verdict.NO_SAFE_REPAIR, *reasons, *failures, *advice, more=self._much_more()
+        )
+
+    def _much_more(self) -> int:
+        return max(FEWEST_ROWS, self.split.rows // 2)
+
+    def _wait(self, more: int, purpose: str, *, tested: bool = False) -> Repair:
+        kind = "rows" if self.rows.outcome is None else "rows with matured outcomes"
+        reason = f"About {more:,} more {kind} are needed {purpose}; there are {self.split.rows:,}."
+        return self._end(Verdict.WAITING, reason, more=more, tested=tested)
+
+    def _end(
+        self, verdict: Verdict, *reasons: str, more: int | None = None, tested: bool = False
+    ) -> Repair:
+        usable = self.split.rows
+        attempt = Attempt(
+            verdict=verdict,
+            reasons=reasons,
+            rows=usable,
+            until=self.rows.day[usable - 1].item() if usable else None,
+            rows_needed=more,
+            tested=tested,
+            inputs=self.inputs,
+        )
+        return Repair(attempt=attempt)
+
+
+def _digest(situation: Situation, rules: Rules, estimator: Any) -> str:
+    rows = situation.rows
+    known = None if rows.outcome is None else np.bincount(rows.outcome + 1).tolist()
+    facts = (len(rows), rows.day[-1:], rows.selected.sum(), known, list(rows.features), estimator)
+    described = repr((replace(rules, matured_until=None), list(rows.groups), facts))
+    return hashlib.sha256(described.encode()).hexdigest()[:16]
+
+
+_ONE_GROUP = "No attribute has two groups of 2% or more of the rows, so no repair can be confirmed."
+_ALL_ALIKE = "Everyone now gets the same decision; set selection_rate to say how many to select."
+_OVERRIDES = (
+    "The model's recommendations are within tolerance, and the gap comes from people overriding "
+    "them. A new model would not change that; review the overrides."
+)
+_TOO_FINE = (
+    "Even {:,} rows could not confirm this tolerance, since a group or its rate is too small; "
+    "widen the tolerance, or merge the smallest groups."
+)

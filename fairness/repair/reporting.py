@@ -1,0 +1,242 @@
+"""Writes the report on a policy that has passed the gate."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from itertools import pairwise
+
+import numpy as np
+
+from .. import intervals
+from ..data import Bools, Floats
+from ..mitigations.catalog import REMEDIES
+from ..mitigations.limits import counted
+from ..policies.parameters import Parameters
+from ..policies.policy import Policy
+from ..results import SMALL_CELL, Estimate, Group
+from .candidates import Outcome
+from .choice import Entry
+from .comparisons import REFERENCE_SHARE
+from .gate import Gate
+from .importance import importances
+from .proposal import Candidate, CheckResult, Figures, GroupResult, Period, Report
+from .reject_inference import ACCEPTED_ONLY
+from .situation import Situation
+
+_PERIODS = 4
+_LEVELLING_GAIN = 0.002
+_NOTABLE = 0.02
+
+
+def write_report(
+    situation: Situation,
+    gate: Gate,
+    chosen: Entry,
+    outcome: Outcome,
+    candidates: tuple[Candidate, ...],
+    previous: Policy | None,
+    since: date | None,
+    failures: Sequence[str],
+) -> Report:
+    """`outcome` holds the policy's decisions on the test part."""
+    policy, test = chosen.fitted.policy, gate.split.test
+    rows = situation.rows.take(test)
+    overall, *groups = _groups(situation, gate, outcome, policy)
+    change = gate.accuracy_change(test, outcome.selected)
+    reach = 0.0 if change is None else intervals.Z95 * change[1]
+    levelled = _levelled_down(gate, outcome.selected)
+    shown = tuple(result for result in groups if result.n >= SMALL_CELL)
+    notes = [
+        *(
+            [f"Levelling down: the gap closes, but {levelled.label} gains nothing."]
+            if levelled
+            else []
+        ),
+        *_effects(shown),
+        *_limits(situation, gate, policy, outcome),
+        *situation.notes,
+        *failures,
+    ]
+    if hidden := len(groups) - len(shown):
+        notes.append(f"{hidden:,} groups with under {SMALL_CELL} held-out rows are not shown.")
+    refitted = REMEDIES[policy.method].refits
+    return Report(
+        method=policy.method,
+        strength=policy.strength,
+        why=_why(gate, chosen, candidates),
+        needs_attribute=bool(policy.attributes),
+        legal_basis=gate.rules.legal_basis if policy.attributes else None,
+        randomised=policy.randomised,
+        since=since,
+        parts=gate.split.parts(situation.rows),
+        confidence=1 - gate.level,
+        before=previous.parameters if previous else Parameters(),
+        after=policy.parameters,
+        definition=gate.headline[0].definition,
+        checks=tuple(_checks(gate, outcome.selected)),
+        overall=overall,
+        groups=shown,
+        accuracy_change=change and Estimate(change[0], change[0] - reach, change[0] + reach),
+        levelling_down=levelled is not None,
+        candidates=candidates,
+        periods=tuple(_periods(situation, gate, chosen, outcome)),
+        importances=importances(rows, gate.current[test], situation.base, policy)
+        if refitted
+        else (),
+        notes=tuple(notes),
+    )
+
+
+def _why(gate: Gate, chosen: Entry, candidates: Sequence[Candidate]) -> str:
+    policy = chosen.fitted.policy
+    tried = [c for c in candidates if c.strength is not None]
+    if chosen.comfortable:
+        reason = "it is the mildest strength that cleared the tolerance with room to spare"
+        if len({c.method for c in tried}) > 1:
+            reason += ", and the best such by fewest attributes read, no lots, then accuracy"
+    else:
+        reason = "it was the likeliest to pass"
+    return (
+        f"{policy.method} {REMEDIES[policy.method].summary}. Strength {policy.strength:g} was "
+        f"chosen from {len(tried)} candidates because {reason}. It then passed on "
+        f"{gate.split.test_rows:,} untouched rows."
+    )
+
+
+def _groups(situation: Situation, gate: Gate, new: Outcome, policy: Policy) -> list[GroupResult]:
+    """Everyone together, then each group."""
+    c, test = gate.comparisons, gate.split.test
+    old, recorded = gate.current[test], c.outcome[test]
+    # Among accepted people alone, error rates would say nothing about the policy.
+    known = (recorded >= 0) & (not situation.accepted_only)
+
+    def total(values: np.ndarray) -> Floats:
+        return np.append(values.sum(), c.total(test, values))
+
+    def figures(selected: Bools, scores: Floats | None) -> list[Figures]:
+        def rate(hits: Bools, among: Bools) -> intervals.Bounds:
+            return intervals.rate(total(hits & among), total(among))
+
+        chosen = rate(selected, np.ones(len(selected), dtype=bool))
+        tpr, fpr = (rate(selected, known & counted(name, recorded)) for name in ("tpr", "fpr"))
+        right = rate(selected == recorded, known)
+        error = np.full(len(c.groups) + 1, np.nan)
+        if scores is not None and not ((scores < 0) | (scores > 1)).any():
+            scored = known & np.isfinite(scores)
+            error = intervals.divide(total(np.where(scored, scores - recorded, 0)), total(scored))
+        return [
+            Figures(
+                selection_rate=chosen.estimate(at),
+                tpr=tpr.estimate(at),
+                fpr=fpr.estimate(at),
+                accuracy=right.estimate(at),
+                calibration_error=float(error[at]) if np.isfinite(error[at]) else None,
+            )
+            for at in range(len(error))
+        ]
+
+    logged = None if situation.rows.score is None else situation.rows.score[test]
+    if logged is not None and situation.base.low_is_favorable:
+        logged = 1 - logged
+    before = figures(old, logged)
+    after = figures(new.selected, 1 - new.scores if policy.low_is_favorable else new.scores)
+    n, gained, lost = map(total, (np.ones(len(old)), new.selected & ~old, old & ~new.selected))
+    return [
+        GroupResult(
+            group=group,
+            n=int(n[at]),
+            before=before[at],
+            after=after[at],
+            gained=int(gained[at]),
+            lost=int(lost[at]),
+        )
+        for at, group in enumerate([Group({}), *c.groups])
+    ]
+
+
+def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
+    """Over the groups that are large enough to be references; smaller ones would be noise."""
+    c, test = gate.comparisons, gate.split.test
+    for definition, value in gate.rules.tolerance.limits.items():
+        limits = [limit for limit in gate.limits if limit.definition is definition]
+        for number, family in enumerate(c.families):
+            pairs = (c.family[c.low] == number) & (c.share[c.low] >= REFERENCE_SHARE)
+            if limits and pairs.any():
+                yield CheckResult(
+                    definition=definition,
+                    attributes=family.attributes,
+                    segment=family.segment,
+                    limit=value,
+                    before=c.worst(limits, test, gate.current[test], pairs),
+                    after=c.worst(limits, test, selected, pairs),
+                    confirmed=bool(gate.proved[pairs].all()),
+                )
+
+
+def _periods(situation: Situation, gate: Gate, chosen: Entry, outcome: Outcome) -> Iterator[Period]:
+    split, days = gate.split, situation.rows.day
+    start = split.choose.start
+    selected = np.concatenate([chosen.fitted.outcome.selected, outcome.selected])
+    marks = np.linspace(start, split.rows, _PERIODS, endpoint=False).astype(int)
+    edges = np.unique([*np.maximum(days.searchsorted(days[marks]), start), split.rows])
+    for first, end in pairwise(edges.tolist()):
+        part = slice(first, end)
+        before, after = (
+            gate.comparisons.worst(gate.headline, part, made, gate.proved)
+            for made in (gate.current[part], selected[first - start : end - start])
+        )
+        yield Period(*days[[first, end - 1]].tolist(), rows=end - first, before=before, after=after)
+
+
+def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
+    """A group in breach whose rate does not rise, so that only others' losses close its gap."""
+    c, test = gate.comparisons, gate.split.test
+    net, n = c.counts(gate.headline[0].rate, test, selected.astype(float) - gate.current[test])
+    behind = [g for g in c.low[gate.breached] if c.share[g] >= REFERENCE_SHARE]
+    return next((c.groups[g] for g in behind if net[g] <= _LEVELLING_GAIN * n[g]), None)
+
+
+def _effects(results: Sequence[GroupResult]) -> Iterator[str]:
+    """On the largest group of each attribute, and on calibration."""
+    results = [r for r in results if len(r.group.by) == 1 and r.group.segment is None]
+    largest = {tuple(r.group.by): r for r in sorted(results, key=lambda r: r.n)}
+    for result in largest.values():
+        if (old := result.before.selection_rate) and (new := result.after.selection_rate):
+            yield (
+                f"The largest group ({result.group.label}) goes from {old.value:.1%} selected to "
+                f"{new.value:.1%}: {result.gained:,} held-out decisions flip to favorable and "
+                f"{result.lost:,} the other way."
+            )
+    for result in results:
+        old, new = result.before.calibration_error, result.after.calibration_error
+        if new is not None and abs(new) - abs(old or 0) > max(_NOTABLE, result.n**-0.5):
+            yield (
+                f"For {result.group.label}, scores lie {abs(new):.2f} "
+                f"{'above' if new > 0 else 'below'} recorded outcomes on average, so they "
+                "should not be read as probabilities."
+            )
+
+
+def _limits(situation: Situation, gate: Gate, policy: Policy, outcome: Outcome) -> Iterator[str]:
+    """What the figures do not show."""
+    rows, test = situation.rows, gate.split.test
+    if gate.accuracy_change(test, outcome.selected) is None:
+        yield "Accuracy was not tested, since no matured outcomes could be used."
+    elif situation.accepted_only:
+        yield ACCEPTED_ONLY
+    else:
+        yield "Accuracy is measured against recorded outcomes, which may themselves be biased."
+    if overridden := int((rows.selected[test] != gate.current[test]).sum()):
+        yield (
+            f"People overrode {overridden:,} held-out recommendations. These figures are of "
+            "recommendations; a new policy does not repair overrides."
+        )
+    if policy.randomised:
+        yield f"{outcome.drawn / len(outcome.selected):.1%} of decisions are drawn by lot."
+    if policy.attributes:
+        yield f"The policy reads {' and '.join(policy.attributes)} at decision time."
+    if rows.segment is not None:
+        segment = rows.segment.codes[test].astype(int) + 1
+        moves = np.abs(np.bincount(segment, outcome.selected * 1.0 - gate.current[test]))
+        n = np.bincount(segment)
+        if (moves > _NOTABLE * n + np.sqrt(n)).any():
+            yield "The same thresholds serve all segments, and some segments' selection rates move."
