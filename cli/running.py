@@ -108,7 +108,8 @@ def serve(settings: Settings, prefect_port: int, port: int | None) -> None:
     home = settings.state / ".prefect"
     environment = server_environment(home, prefect_port)
     os.environ.update(environment, FAIRKEEP_CONFIG=str(settings.path))
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
+        signal.signal(stop, signal.default_int_handler)
     with (
         suppress(KeyboardInterrupt),
         running_dashboard(settings, port=port) as dashboard,
