@@ -20,8 +20,8 @@ from sklearn.metrics import roc_auc_score
 
 from fairkeep.fairness import fit_thresholds
 from fairkeep.fairness.data import Decisions
+from fairkeep.fairness.limits import limits_of
 from fairkeep.fairness.mitigations.catalog import REMEDIES
-from fairkeep.fairness.mitigations.limits import limits_of
 from fairkeep.fairness.mitigations.training import Training
 from fairkeep.fairness.policies.policy import Policy
 from fairkeep.fairness.repair.candidates import UNMITIGATED, Fitter, Job, apply, jobs

@@ -16,14 +16,6 @@ if TYPE_CHECKING:
 
 _EXIT_CODES = {"within": 0, "outside": 1, "inconclusive": 3}
 
-_LIMITS = {
-    Definition.SELECTION_RATIO: "Lowest ratio of selection rates; 0.8 if no limit is given.",
-    Definition.DEMOGRAPHIC_PARITY: "Largest difference of selection rates.",
-    Definition.EQUAL_OPPORTUNITY: "Largest difference of true positive rates.",
-    Definition.EQUALIZED_ODDS: "Largest difference of true, and of false, positive rates.",
-    Definition.INDIVIDUAL_FAIRNESS: "Lowest agreement with nearest neighbours; needs --feature.",
-}
-
 
 def _bands(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
@@ -67,8 +59,10 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
         values("--missing", "A spelling of no value, in place of the usual ones; repeatable."),
         click.option("--header", metavar="A,B,...", help="The columns of a file with no header."),
         *(
-            click.option(f"--{name.replace('_', '-')}", type=float, metavar="LIMIT", help=help)
-            for name, help in _LIMITS.items()
+            click.option(
+                f"--{name.replace('_', '-')}", type=float, help=f"A limit on {name.meaning}."
+            )
+            for name in Definition
         ),
         json_option,
     ]
@@ -107,6 +101,8 @@ def _measured(file: str, header: str | None, **options: Any) -> Measurement:
 def audit(as_json: bool, local_law_144: bool, **options: Any) -> None:
     """Measure one file of decisions, by group.
 
+    If no limit is given, the selection ratio is checked against 0.8.
+
     \b
     Example:
       fairkeep audit log.csv --group race --group sex --decision hired --favorable yes
@@ -127,6 +123,8 @@ def audit(as_json: bool, local_law_144: bool, **options: Any) -> None:
 @_file_options
 def check(as_json: bool, **options: Any) -> None:
     """Fail a build unless a file's decisions are within tolerance.
+
+    If no limit is given, the selection ratio must be at least 0.8.
 
     \b
     Example:

@@ -13,7 +13,7 @@ from .context import ledger_table
 from .plot import Chart
 from .snapshot import Snapshot
 from .tables import Badge, Column, Scale, Table, by_name, count, figure, rate
-from .wording import higher_is_better, limit_of, words
+from .wording import limit_of, words
 
 _PARTS = {
     "fit": "Fitting the candidates",
@@ -36,7 +36,7 @@ class ChangeView:
         """The comparison that stood worst before, among those that the gate confirmed."""
         definition = self.report.definition
         checks = [each for each in self.report.checks if each.definition is definition]
-        sign = 1 if higher_is_better(definition) else -1
+        sign = 1 if definition.higher_is_better else -1
 
         def standing(check: CheckResult) -> tuple[bool, bool, float]:
             before = sign * check.before.value if check.before else 0

@@ -8,10 +8,10 @@ from statistics import median
 from ..fairness.drift.context import ScoreShift
 from ..fairness.repair.proposal import Candidate, Report
 from ..fairness.results import Alarm, Estimate, Evidence, Series
-from ..fairness.tolerance import Definition
+from ..fairness.tolerance import RATE_NAMES, Definition
 from ..storage.record import Era
-from .plot import Axis, Chart, Layer, Limit, Spot, day_axis, number_axis
-from .wording import METRICS, higher_is_better, words
+from .plot import Axis, Chart, Layer, LimitLine, Spot, day_axis, number_axis
+from .wording import words
 
 
 def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[Era]) -> Chart:
@@ -37,7 +37,7 @@ def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[Era]) 
     latest = next((point for point in reversed(series.points) if point.figure), None)
     measure = "Ratio of" if series.definition is Definition.SELECTION_RATIO else "Gap in"
     return Chart(
-        title=f"{measure} {METRICS[series.metric]}s by {series.attribute}",
+        title=f"{measure} {RATE_NAMES[series.metric]}s by {series.attribute}",
         description=f"From {first} to {last}. The latest figure is {latest and latest.figure}.",
         x=day_axis(first, last),
         y=_figure_axis(series.definition, series.limit, spots),
@@ -59,7 +59,7 @@ def evidence_chart(evidence: Evidence) -> Chart:
         x=day_axis(evidence.days[0], evidence.days[-1]),
         y=Axis(0, 1.1, ticks=((0, "0%"), (0.5, "50%"), (1, "100%"))),
         layers=[Layer("Under the current policy", "now", spots)],
-        limit=Limit(1, "Alarm at 100%", None),
+        limit=LimitLine(1, "Alarm at 100%", None),
         filled=True,
     )
 
@@ -130,7 +130,7 @@ def pareto_chart(report: Report, limit: float) -> Chart | None:
 
     frontier = sorted(spot._replace(tip="") for each, spot in placed if each.on_frontier)
     check, side = words(report.definition), "Accuracy" if scored else "Decisions unchanged"
-    fairer = "right" if higher_is_better(report.definition) else "left"
+    fairer = "right" if report.definition.higher_is_better else "left"
     xs, ys = [spot.x for _, spot in placed], [spot.y or 0 for _, spot in placed]
     return Chart(
         title=f"{side} against fairness",
@@ -173,11 +173,11 @@ def _spot(start: date, end: date, figure: Estimate | None, whose: str = "") -> S
 
 def _figure_axis(definition: Definition, limit: float, spots: Sequence[Spot]) -> Axis:
     """From parity to past the limit and the worst interval."""
-    if higher_is_better(definition):
+    if definition.higher_is_better:
         lows = (spot.low for spot in spots if spot.low is not None)
         return number_axis((1, max(limit - 0.1, 0), *lows))
     return number_axis((0, limit * 1.5, *(spot.high for spot in spots if spot.high is not None)))
 
 
-def _limit(definition: Definition, limit: float, upright: bool = False) -> Limit:
-    return Limit(limit, f"Limit {limit:g}", higher_is_better(definition), upright)
+def _limit(definition: Definition, limit: float, upright: bool = False) -> LimitLine:
+    return LimitLine(limit, f"Limit {limit:g}", definition.higher_is_better, upright)

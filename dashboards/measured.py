@@ -12,9 +12,9 @@ from ..fairness.results import (
     Measurement,
     Standing,
 )
-from ..fairness.tolerance import State
+from ..fairness.tolerance import RATE_NAMES, State
 from .tables import PAGE_ROWS, Badge, Column, Scale, Table, count, figure, rate
-from .wording import METRICS, STATES, VERDICTS, limit_of, words
+from .wording import STATES, VERDICTS, limit_of, words
 
 _FOUR_FIFTHS = 0.8
 _FEWEST = 5
@@ -53,7 +53,7 @@ def check_tables(checks: Sequence[Check], alarms: Sequence[Alarm], days: str) ->
     by_group: list[Column[tuple[Check, Standing]]] = [
         Column("Group", lambda row: row[1].group.label),
         Column("Check", lambda row: words(row[0].definition)),
-        Column("Rate", lambda row: METRICS[row[1].metric]),
+        Column("Rate", lambda row: RATE_NAMES[row[1].metric]),
         Column("Verdict", lambda row: VERDICTS[row[1].verdict]),
         figure("Figure", lambda row: row[1].figure, lambda row: row[0].limit),
         Column("Compared with", lambda row: row[1].reference and row[1].reference.label),
@@ -186,7 +186,7 @@ def history_table(history: History) -> Table[Any]:
             Column("From", lambda row: row[1].start),
             Column("To", lambda row: row[1].end),
             Column("Check", lambda row: words(row[0].definition)),
-            Column("Rate", lambda row: METRICS[row[0].metric]),
+            Column("Rate", lambda row: RATE_NAMES[row[0].metric]),
             Column("Attribute", lambda row: row[0].attribute),
             figure("Figure", lambda row: row[1].figure),
             Column("Worst group", lambda row: row[1].group and row[1].group.label),

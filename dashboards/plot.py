@@ -79,7 +79,7 @@ class Layer:
 
 
 @dataclass(frozen=True)
-class Limit:
+class LimitLine:
     """The line of a tolerance. The side that lies outside it is shaded."""
 
     value: float
@@ -96,7 +96,7 @@ class Chart:
     x: Axis
     y: Axis
     layers: Sequence[Layer]
-    limit: Limit | None = None
+    limit: LimitLine | None = None
     events: Sequence[Layer] = ()
     """Days that are marked from top to bottom."""
     filled: bool = False

@@ -9,6 +9,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ..fairness.results import SMALL_CELL
+from ..fairness.tolerance import RATE_NAMES
 from . import wording
 from .tables import PAGE_ROWS, Badge, Link, beside
 
@@ -31,6 +32,7 @@ _templates = Environment(
 _templates.globals |= {
     "say": wording,
     "beside": beside,
+    "RATE_NAMES": RATE_NAMES,
     "SMALL_CELL": SMALL_CELL,
     "PAGE_ROWS": PAGE_ROWS,
 }

@@ -43,18 +43,6 @@ QUESTIONS = {
     Definition.EQUALIZED_ODDS: "Among people with the same outcome, is each group selected alike?",
     Definition.INDIVIDUAL_FAIRNESS: "Do like people get like decisions?",
 }
-MEANINGS = {
-    Definition.SELECTION_RATIO: "the lowest ratio of two groups' selection rates",
-    Definition.DEMOGRAPHIC_PARITY: "the largest difference of selection rates",
-    Definition.EQUAL_OPPORTUNITY: "the largest difference of true positive rates",
-    Definition.EQUALIZED_ODDS: "the largest difference of true, and of false, positive rates",
-    Definition.INDIVIDUAL_FAIRNESS: "the agreement of decisions among nearest neighbours",
-}
-METRICS = {
-    "selection_rate": "selection rate",
-    "tpr": "true positive rate",
-    "fpr": "false positive rate",
-}
 
 
 def words(name: str) -> str:
@@ -62,12 +50,8 @@ def words(name: str) -> str:
     return name.replace("_", " ").capitalize()
 
 
-def higher_is_better(definition: Definition) -> bool:
-    return definition in (Definition.SELECTION_RATIO, Definition.INDIVIDUAL_FAIRNESS)
-
-
 def limit_of(definition: Definition, limit: float) -> str:
-    return f"at {'least' if higher_is_better(definition) else 'most'} {limit:g}"
+    return f"at {'least' if definition.higher_is_better else 'most'} {limit:g}"
 
 
 def counted(number: int, noun: str) -> str:

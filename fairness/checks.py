@@ -7,7 +7,8 @@ import numpy as np
 
 from .families import Family
 from .intervals import Z95, z_score
-from .metrics import Claim, Tally, claims, largest, pair_count
+from .limits import Limit, limits_for
+from .metrics import Tally, largest, pair_count
 from .results import Check, Standing, Verdict
 from .tolerance import Definition, Tolerance
 
@@ -28,26 +29,26 @@ def judge(
     Within: every interval lies inside, but for minor groups whose gap could well be none.
     `false_alarm_rate` is the check's own, and is only used to state the alarm's power.
     """
-    limit = tolerance.limits[definition]
+    value = tolerance.limits[definition]
     if definition is Definition.INDIVIDUAL_FAIRNESS:
         return individual or Check(
             definition=definition,
-            limit=limit,
+            limit=value,
             verdict=Verdict.INCONCLUSIVE,
             reason="it needs single decisions with their features",
         )
     rows = max(float(tally.rows) for _, tally in tallies)
-    own = [claim for claim in claims(tolerance) if claim.definition is definition]
+    own = limits_for(definition, value)
     standings: list[Standing] = []
     reason, every_attribute_shown = None, True
-    for claim in own:
+    for limit in own:
         for family, tally in tallies:
             share = family.share * float(tally.rows) / max(rows, 1) / len(own)
-            found, shown = _standings(claim, family, tally, share, false_alarm_rate)
+            found, shown = _standings(limit, family, tally, share, false_alarm_rate)
             standings += found
             if family.is_main:
                 every_attribute_shown &= shown
-                reason = reason or _why_unmeasurable(claim, family, tally)
+                reason = reason or _why_unmeasurable(limit, family, tally)
 
     verdict = overall(one.verdict for one in standings if one.verdict is not Verdict.TOO_SMALL)
     if verdict is Verdict.WITHIN and not every_attribute_shown:
@@ -55,7 +56,7 @@ def judge(
     worst = _worst([one for one in standings if one.verdict is verdict] or standings, own[0])
     return Check(
         definition=definition,
-        limit=limit,
+        limit=value,
         verdict=verdict,
         figure=worst.figure if worst else None,
         worst=worst,
@@ -72,33 +73,33 @@ def overall(verdicts: Iterable[Verdict]) -> Verdict:
     return Verdict.WITHIN if found == {Verdict.WITHIN} else Verdict.INCONCLUSIVE
 
 
-def _worst(standings: list[Standing], claim: Claim) -> Standing | None:
+def _worst(standings: list[Standing], limit: Limit) -> Standing | None:
     def badness(one: Standing) -> tuple[bool, bool, float]:
         if one.figure is None:
             return False, False, -np.inf
         main = len(one.group.by) == 1 and one.group.segment is None
-        gap = -one.figure.value if claim.relative else one.figure.value
+        gap = -one.figure.value if limit.relative else one.figure.value
         # An intersection mostly repeats its attribute's finding, with more noise.
         return one.reference is not None, main and one.verdict is not Verdict.WITHIN, gap
 
     return max(standings, key=badness, default=None)
 
 
-def _why_unmeasurable(claim: Claim, family: Family, tally: Tally) -> str | None:
-    hits, n = tally.trials(claim.metric)
+def _why_unmeasurable(limit: Limit, family: Family, tally: Tally) -> str | None:
+    hits, n = tally.trials(limit.metric)
     if np.count_nonzero(tally.sizes) < 2:
         return f"{family.attributes[0]} has fewer than two groups to compare"
-    if claim.definition.needs_outcomes and (tally.one_sided & tally.references).any():
+    if limit.definition.needs_outcomes and (tally.one_sided & tally.references).any():
         return "outcomes are known mostly for one kind of decision, so error rates would mislead"
     if np.count_nonzero(n) < 2:
         return "too few outcomes are known and matured"
-    if np.count_nonzero(tally.trials(claim.metric, first=True)[1]) < 2:
+    if np.count_nonzero(tally.trials(limit.metric, first=True)[1]) < 2:
         return "only a person's first decision is evidence, and these are repeats"
-    return "no decision is favorable" if claim.relative and not hits.any() else None
+    return "no decision is favorable" if limit.relative and not hits.any() else None
 
 
 def _standings(
-    claim: Claim, family: Family, tally: Tally, share: float, false_alarm_rate: float | None
+    limit: Limit, family: Family, tally: Tally, share: float, false_alarm_rate: float | None
 ) -> tuple[list[Standing], bool]:
     """Each group's standing, and whether any two groups were shown to be within tolerance."""
     sizes, eligible = tally.sizes, tally.references
@@ -107,11 +108,11 @@ def _standings(
         return [], False
     comparisons = pair_count(len(present), len(references)) / share
     z = z_score(comparisons=comparisons)
-    gaps = tally.gaps(claim.metric, references, relative=claim.relative, z=z)
+    gaps = tally.gaps(limit.metric, references, relative=limit.relative, z=z)
     pairs = (np.arange(len(sizes))[:, None] != references) & (sizes > 0)[:, None]
 
-    within = pairs & (gaps.high <= claim.largest_gap) & np.isfinite(gaps.value)
-    outside = pairs & (gaps.low > claim.largest_gap)
+    within = pairs & (gaps.high <= limit.largest_gap) & np.isfinite(gaps.value)
+    outside = pairs & (gaps.low > limit.largest_gap)
     undecided = pairs & ~within & ~outside
     minor = ~eligible[:, None] | (not family.is_main)
     excused = undecided & minor & ~(gaps.low > 0)
@@ -120,9 +121,9 @@ def _standings(
     too_small = own_lack.any(axis=1)
     too_small[references] |= (excused & ~own_lack).any(axis=0)
     counted = ~excused | too_small[:, None]
-    figures = claim.figure(largest(gaps, counted))
+    figures = limit.figure(largest(gaps, counted))
     ranked = np.where(pairs & counted & np.isfinite(gaps.value), gaps.value, -np.inf)
-    hits, n = tally.trials(claim.metric, first=True)
+    hits, n = tally.trials(limit.metric, first=True)
 
     standings = []
     for group in present.tolist():
@@ -136,18 +137,18 @@ def _standings(
             verdict = Verdict.TOO_SMALL if too_small[group] else Verdict.WITHIN
         needed = detectable = None
         if np.isfinite(gap) and n[group] and n[other]:
-            variance = _variance_of_gap(claim, hits[other], n[other], n[group])
+            variance = _variance_of_gap(limit, hits[other], n[other], n[group])
             if verdict in (Verdict.INCONCLUSIVE, Verdict.TOO_SMALL):
                 expected = gap if verdict is Verdict.INCONCLUSIVE else 0.0
-                needed = _people_needed(claim, variance, expected, sizes[group])
+                needed = _people_needed(limit, variance, expected, sizes[group])
             if false_alarm_rate is not None:
-                detectable = _detectable(claim, variance, 365 * comparisons / false_alarm_rate)
+                detectable = _detectable(limit, variance, 365 * comparisons / false_alarm_rate)
         below = gap > 0 or (np.isfinite(gap) and not eligible[group])
         standings.append(
             Standing(
                 group=family.groups[group],
                 reference=family.groups[other] if below else None,
-                metric=claim.metric,
+                metric=limit.metric,
                 n=int(n[group]),
                 figure=figures.estimate(group),
                 verdict=verdict,
@@ -158,22 +159,22 @@ def _standings(
     return standings, bool(within.any())
 
 
-def _variance_of_gap(claim: Claim, hits: float, n: float, group_n: float) -> float:
+def _variance_of_gap(limit: Limit, hits: float, n: float, group_n: float) -> float:
     """Where the group lies at the limit, given its reference's hits and trials."""
     theirs = (hits + 1) / (n + 2)
-    own = max(claim.slope * theirs - claim.offset, theirs / 2)
-    variance = claim.slope**2 * theirs * (1 - theirs) / n + own * (1 - own) / group_n
-    return float(variance / theirs**2 if claim.relative else variance)
+    own = max(limit.slope * theirs - limit.offset, theirs / 2)
+    variance = limit.slope**2 * theirs * (1 - theirs) / n + own * (1 - own) / group_n
+    return float(variance / theirs**2 if limit.relative else variance)
 
 
-def _people_needed(claim: Claim, variance: float, gap: float, people: float) -> int:
+def _people_needed(limit: Limit, variance: float, gap: float, people: float) -> int:
     """If the true gap is `gap`, and the reference grows in step."""
-    distance = max(abs(claim.largest_gap - gap), claim.largest_gap / 10)
+    distance = max(abs(limit.largest_gap - gap), limit.largest_gap / 10)
     z = Z95 + _Z_POWER
     return ceil(people * max(variance * (z / distance) ** 2 - 1, 0.1))
 
 
-def _detectable(claim: Claim, variance: float, line: float) -> float | None:
+def _detectable(limit: Limit, variance: float, line: float) -> float | None:
     """A breach of z standard errors yields z**2 / 2 of log evidence; this one reaches the line."""
-    gap = claim.largest_gap + sqrt(2 * log(line) * variance)
-    return None if gap > 1 else 1 - gap if claim.relative else gap
+    gap = limit.largest_gap + sqrt(2 * log(line) * variance)
+    return None if gap > 1 else 1 - gap if limit.relative else gap

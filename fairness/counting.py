@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from .data import UNKNOWN, Bools, Counts, Floats, Ints
 from .errors import FairkeepError
-from .families import MOST_ATTRIBUTES, MOST_GROUPS, MOST_VALUES
+from .families import MOST_GROUPS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
 from .scores import median
-from .tolerance import Tolerance
+from .tolerance import MOST_ATTRIBUTES, Tolerance
 
 _MOST_SLOTS = 4_000_000
 

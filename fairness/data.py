@@ -1,7 +1,8 @@
 """The two shapes of data that the statistics read: single decisions, and counts of them."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,10 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+Missing = tuple[str, ...] | None
+"""A monitor's own spellings of no value; None for the usual ones."""
+Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+"""`map`, or one that works on a cluster and keeps the order."""
 
 UNKNOWN = -1
 """In `outcome` and `recommended`, beside 1 for favorable and 0 for not."""
@@ -33,6 +38,13 @@ class Table:
 
     def __len__(self) -> int:
         return len(self.selected)
+
+    @property
+    def before_overrides(self) -> Bools:
+        """What the policy recommended; the decision itself where that is not logged."""
+        if self.recommended is None:
+            return self.selected
+        return np.where(self.recommended == UNKNOWN, self.selected, self.recommended == 1)
 
     def take(self, rows: Bools | NDArray[np.integer] | slice) -> Self:
         """The given rows, as a table of the same kind."""

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from .data import Floats, Ints, Table
 from .errors import FairkeepError
 from .results import Group
+from .tolerance import MOST_ATTRIBUTES
 
-MOST_ATTRIBUTES = 6
 MOST_VALUES = 200
 """Of one attribute."""
 MOST_GROUPS = 5_000

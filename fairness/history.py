@@ -9,7 +9,8 @@ import numpy as np
 from .data import Bools, Counts, Ints
 from .families import Family, families
 from .intervals import Bounds, z_score
-from .metrics import Claim, Tally, claims, largest, outcome_slots, pair_count
+from .limits import Limit, limits_of
+from .metrics import Tally, largest, outcome_slots, pair_count
 from .results import Alarm, History, Point, Series
 from .tolerance import Tolerance
 
@@ -50,29 +51,31 @@ def history(
         named = np.array([group in alarmed for group in family.groups], dtype=bool)
         if family.groups and (family.is_main or named.any()):
             tally = Tally.of(family, counts, slots, len(periods))
-            series += [_series(claim, family, tally, named, periods) for claim in claims(tolerance)]
+            series += [
+                _series(limit, family, tally, named, periods) for limit in limits_of(tolerance)
+            ]
     return History(length, tuple(series))
 
 
 def _series(
-    claim: Claim, family: Family, tally: Tally, named: Bools, periods: list[tuple[date, date]]
+    limit: Limit, family: Family, tally: Tally, named: Bools, periods: list[tuple[date, date]]
 ) -> Series:
     eligible = tally.pooled().references
     references = np.flatnonzero(eligible)
     shown = np.flatnonzero(eligible | named | (len(references) < 2))
     z = z_score(comparisons=pair_count(len(shown), len(references)))
-    gaps = tally.gaps(claim.metric, references, relative=claim.relative, z=z)
+    gaps = tally.gaps(limit.metric, references, relative=limit.relative, z=z)
     by_group = Bounds(*(part[:, shown] for part in largest(gaps)))
-    figures = claim.figure(largest(by_group))
+    figures = limit.figure(largest(by_group))
     worst = shown[np.nan_to_num(by_group.value, nan=-np.inf).argmax(axis=1)]
-    n = tally.trials(claim.metric)[1].sum(axis=1)
+    n = tally.trials(limit.metric)[1].sum(axis=1)
     points = []
     for at, (start, end) in enumerate(periods):
         figure = figures.estimate(at)
         group = family.groups[worst[at]] if figure else None
         points.append(Point(start, end, int(n[at]), figure, group))
     name = family.groups[0].family
-    return Series(claim.definition, claim.metric, claim.limit, name, tuple(points))
+    return Series(limit.definition, limit.metric, limit.value, name, tuple(points))
 
 
 def _period_days(ages: Ints, decisions: int) -> int:

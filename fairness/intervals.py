@@ -14,8 +14,6 @@ from numpy.typing import ArrayLike
 from .data import Floats
 from .results import Estimate
 
-__all__ = ["Bounds", "Estimate", "difference", "divide", "rate", "ratio", "z_score"]
-
 
 class Bounds(NamedTuple):
     """Arrays of figures with their intervals. NaN is undefined."""
@@ -52,6 +50,10 @@ def rate(hits: ArrayLike, n: ArrayLike, z: float | Floats = Z95) -> Bounds:
     low = np.where(hits <= 0, 0.0, (centre - spread) / (n + z**2))
     high = np.where(hits >= n, 1.0, (centre + spread) / (n + z**2))
     return Bounds(divide(hits, n), low, high)
+
+
+def complement(bounds: Bounds) -> Bounds:
+    return Bounds(1 - bounds.value, 1 - bounds.high, 1 - bounds.low)
 
 
 def difference(a: Bounds, b: Bounds) -> Bounds:

@@ -10,14 +10,14 @@ import numpy as np
 from .checks import judge, overall
 from .data import Counts
 from .families import Family, families
-from .intervals import Bounds, divide, z_score
-from .metrics import Tally, complement, largest, outcome_slots, pair_count
+from .intervals import Bounds, complement, divide, z_score
+from .metrics import METRICS, Tally, largest, outcome_slots, pair_count
 from .results import Check, Estimate, Gaps, GroupFigures, Measurement
 from .scores import Scores
 from .significance import below_four_fifths, difference_test
 from .tolerance import Tolerance
 
-_RATES = ("selection_rate", "base_rate", "tpr", "fpr", "precision", "accuracy")
+_RATES = [name for name in METRICS if name != "outcome_coverage"]
 
 
 def measure(
@@ -83,7 +83,8 @@ def _group_fields(
         for f in (False, True)
     )
     best = max(references.tolist(), key=lambda one: (Fraction(*every[one]), every[one][1]))
-    estimates = {name: tally.rates(name) for name in _RATES[: None if has_outcomes else 1]}
+    rates = _RATES if has_outcomes else ["selection_rate"]
+    estimates = {name: tally.rates(name) for name in rates}
     estimates["impact_ratio"] = complement(tally.shortfalls("selection_rate", relative=True))
     estimates["parity_difference"] = tally.shortfalls("selection_rate", relative=False)
     coverage, lopsided = divide(*tally.trials("outcome_coverage")), tally.one_sided

@@ -10,8 +10,7 @@ import numpy as np
 
 from .data import UNKNOWN, Bools, Counts, Floats, Ints
 from .families import Family
-from .intervals import Z95, Bounds, difference, divide, rate, ratio, z_score
-from .tolerance import Definition, Tolerance
+from .intervals import Z95, Bounds, complement, difference, divide, rate, ratio, z_score
 
 # A cube's last two axes are the decision (1 is selected) and the outcome, which is one of these.
 NEGATIVE, POSITIVE, UNREPORTED, PENDING = range(4)
@@ -37,55 +36,6 @@ METRICS: dict[str, Callable[[Floats], tuple[Floats, Floats]]] = {
 
 NEEDS_BOTH_SIDES = frozenset({"base_rate", "tpr", "fpr", "accuracy"})
 """The rates that mislead unless outcomes are known alike for the selected and the others."""
-
-_COMPARED = {
-    Definition.SELECTION_RATIO: ("selection_rate",),
-    Definition.DEMOGRAPHIC_PARITY: ("selection_rate",),
-    Definition.EQUAL_OPPORTUNITY: ("tpr",),
-    Definition.EQUALIZED_ODDS: ("tpr", "fpr"),
-}
-
-
-@dataclass(frozen=True)
-class Claim:
-    """That each group's rate is at least `slope * reference's rate - offset`.
-
-    A *gap* is 1 less the ratio of the two rates, or their difference: larger is always worse.
-    """
-
-    definition: Definition
-    metric: str
-    limit: float
-
-    @property
-    def relative(self) -> bool:
-        return self.definition is Definition.SELECTION_RATIO
-
-    @property
-    def slope(self) -> float:
-        return self.limit if self.relative else 1.0
-
-    @property
-    def offset(self) -> float:
-        return 0.0 if self.relative else self.limit
-
-    @property
-    def largest_gap(self) -> float:
-        return 1 - self.limit if self.relative else self.limit
-
-    def figure(self, gap: Bounds) -> Bounds:
-        """The gap in the units of the limit."""
-        return complement(gap) if self.relative else gap
-
-
-def claims(tolerance: Tolerance) -> list[Claim]:
-    """What a tolerance says about groups."""
-    limits = tolerance.limits.items()
-    return [Claim(name, one, limit) for name, limit in limits for one in _COMPARED.get(name, ())]
-
-
-def complement(bounds: Bounds) -> Bounds:
-    return Bounds(1 - bounds.value, 1 - bounds.high, 1 - bounds.low)
 
 
 def outcome_slots(counts: Counts, matured_until: date | None) -> Ints:

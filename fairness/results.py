@@ -5,7 +5,7 @@ from datetime import date as Date  # `Alarm.date` hides the plain name
 from enum import StrEnum
 from typing import Any
 
-from .tolerance import Definition, State
+from .tolerance import RATE_NAMES, Definition, Rate, State
 
 SMALL_CELL = 20
 """No sentence gives a figure about fewer people than this."""
@@ -63,8 +63,7 @@ class Standing:
     group: Group
     reference: Group | None
     """None where no other group's rate is higher."""
-    metric: str
-    """`selection_rate`, `tpr` or `fpr`."""
+    metric: Rate
     n: int
     """The group's first decisions in that rate."""
     figure: Estimate | None
@@ -205,13 +204,6 @@ def _plain(value: Any) -> Any:
     return value.value if isinstance(value, StrEnum) else value
 
 
-_RATE_NAMES = {
-    "selection_rate": "selection rate",
-    "tpr": "true positive rate",
-    "fpr": "false positive rate",
-}
-
-
 @dataclass(frozen=True, kw_only=True)
 class Alarm:
     """One episode of one check in breach. Later days never change its key, date, group or onset."""
@@ -220,7 +212,7 @@ class Alarm:
     date: Date
     """The day of the data on which the evidence crossed the line."""
     definition: Definition
-    metric: str
+    metric: Rate
     limit: float
     group: Group
     """The first group to cross; its `segment` is the alarm's."""
@@ -247,7 +239,7 @@ class Alarm:
     @property
     def sentence(self) -> str:
         """Who is affected, by how much and since when, with no figure about a very small cell."""
-        name, since = _RATE_NAMES[self.metric], f"since about {self.onset}"
+        name, since = RATE_NAMES[self.metric], f"since about {self.onset}"
         if self.figure is None or min(self.n, self.reference_n) < SMALL_CELL:
             gap = f"too far below that of {self.reference.label} {since} (too few to give figures)"
         else:
@@ -256,7 +248,11 @@ class Alarm:
                 f"{self.figure} {how} that of {self.reference.label} {since}, against a limit of "
                 f"{self.limit:g}: {self.short:,} favorable decisions short"
             )
-        past = "was within tolerance before" if self.was_within else "was never shown to be within"
+        past = (
+            "was within tolerance before"
+            if self.was_within
+            else "was never shown to be within tolerance"
+        )
         return f"The {name} of {self.group.label} has been {gap}. The check {past}."
 
 
@@ -280,7 +276,6 @@ class Watch:
     checks: tuple[Check, ...]
     """On the last `window_days` of data, or since the latest breach began or ended."""
     evidence: tuple[Evidence, ...]
-    last_day: Date | None
 
     @property
     def open_alarms(self) -> tuple[Alarm, ...]:
@@ -307,7 +302,7 @@ class Series:
     """One check over time, on one attribute or on the intersection or segment of an alarm."""
 
     definition: Definition
-    metric: str
+    metric: Rate
     limit: float
     attribute: str
     """As in "race", "race x sex" or "race in Sales"."""

@@ -8,17 +8,8 @@ import numpy as np
 
 from .data import Counts, Floats, Ints
 from .families import Family, families
-from .intervals import Bounds, divide, rate
-from .metrics import (
-    NEGATIVE,
-    PENDING,
-    POSITIVE,
-    UNREPORTED,
-    Tally,
-    complement,
-    one_sided,
-    outcome_slots,
-)
+from .intervals import Bounds, complement, divide, rate
+from .metrics import NEGATIVE, PENDING, POSITIVE, UNREPORTED, Tally, one_sided, outcome_slots
 from .results import CalibrationBin, Estimate, Group
 
 _FINE_BINS = 500

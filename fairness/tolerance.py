@@ -2,8 +2,18 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 from .errors import FairkeepError
+
+MOST_ATTRIBUTES = 6
+
+Rate = Literal["selection_rate", "tpr", "fpr"]
+RATE_NAMES: dict[Rate, str] = {
+    "selection_rate": "selection rate",
+    "tpr": "true positive rate",
+    "fpr": "false positive rate",
+}
 
 
 class Definition(StrEnum):
@@ -16,8 +26,33 @@ class Definition(StrEnum):
     INDIVIDUAL_FAIRNESS = "individual_fairness"
 
     @property
+    def metrics(self) -> tuple[Rate, ...]:
+        """The rates that it compares between groups."""
+        return _DEFINITIONS[self][0]
+
+    @property
+    def meaning(self) -> str:
+        return _DEFINITIONS[self][1]
+
+    @property
     def needs_outcomes(self) -> bool:
-        return self in (Definition.EQUAL_OPPORTUNITY, Definition.EQUALIZED_ODDS)
+        return any(metric != "selection_rate" for metric in self.metrics)
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self in (Definition.SELECTION_RATIO, Definition.INDIVIDUAL_FAIRNESS)
+
+
+_DEFINITIONS: dict[str, tuple[tuple[Rate, ...], str]] = {
+    "selection_ratio": (("selection_rate",), "the lowest ratio of two groups' selection rates"),
+    "demographic_parity": (("selection_rate",), "the largest difference of selection rates"),
+    "equal_opportunity": (("tpr",), "the largest difference of true positive rates"),
+    "equalized_odds": (
+        ("tpr", "fpr"),
+        "the largest difference of true, and of false, positive rates",
+    ),
+    "individual_fairness": ((), "the agreement of decisions among nearest neighbours"),
+}
 
 
 class State(StrEnum):
@@ -34,15 +69,10 @@ class Tolerance:
     """The limit for each definition; one left at None is not checked."""
 
     selection_ratio: float | None = None
-    """Lowest ratio of two groups' selection rates (disparate impact)."""
     demographic_parity: float | None = None
-    """Largest difference of selection rates."""
     equal_opportunity: float | None = None
-    """Largest difference of true positive rates."""
     equalized_odds: float | None = None
-    """Largest difference of true positive rates, and of false positive rates."""
     individual_fairness: float | None = None
-    """Lowest agreement between a decision and those of its nearest neighbours."""
 
     def __post_init__(self) -> None:
         if not self.limits:

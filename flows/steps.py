@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
+from ..fairness.data import Spread
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 
 T = TypeVar("T")
-Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 RETRY_SECONDS = (1, 5)
 

@@ -21,9 +21,7 @@ from pydantic import (
 
 from ..fairness.errors import FairkeepError
 from ..fairness.mitigations.catalog import check_permitted
-from ..fairness.tolerance import FOUR_FIFTHS, Definition, Tolerance
-
-MAX_ATTRIBUTES = 6
+from ..fairness.tolerance import FOUR_FIFTHS, MOST_ATTRIBUTES, Definition, Tolerance
 
 
 def _listed(value: Any) -> Any:
@@ -131,7 +129,7 @@ class Monitor(Section):
     logs: Source
     id: str
     time: str
-    groups: Annotated[Names, Field(min_length=1, max_length=MAX_ATTRIBUTES)]
+    groups: Annotated[Names, Field(min_length=1, max_length=MOST_ATTRIBUTES)]
     decision: Favorable | None = None
     score: str | None = None
     cutoff: Cutoff | None = None

@@ -6,7 +6,7 @@ from datetime import date
 
 from duckdb import DuckDBPyConnection
 
-from ..fairness.data import UNKNOWN
+from ..fairness.data import UNKNOWN, Spread
 from ..fairness.errors import FairkeepError
 from ..fairness.labels import label_key
 from ..settings import Monitor, Query
@@ -20,7 +20,7 @@ from .intake import Intake
 from .reading.files import list_files, shown
 from .reading.jobs import Plan
 from .reading.sheet import UnusableFileError
-from .sources import Folder, Progress, Spread, pull
+from .sources import Folder, Progress, pull
 from .store import scalar, transaction
 
 _VOCABULARY_ROWS = 20

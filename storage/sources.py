@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
 
+from ..fairness.data import Spread
 from ..fairness.errors import FairkeepError
 from ..settings import Query
 from .feeds import fingerprint
@@ -28,7 +28,6 @@ from .reading.sheet import MissingColumnError
 from .reading.times import AMBIGUOUS
 from .store import scalar
 
-Spread = Callable[[Callable[[Any], Any], Any], Iterable[Any]]
 Progress = Callable[[str], object]
 _BYTES_A_WAVE = 256 << 20
 _SMALL = 16 << 20

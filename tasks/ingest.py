@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from datetime import date
-from typing import Any
 
+from ..fairness.data import Spread
 from ..settings import Monitor
 from ..storage.health import Ingested
 from ..storage.ingest import ingest
@@ -11,7 +11,7 @@ from ..storage.store import open_store
 
 
 def take_in(
-    monitor: Monitor, as_of: date, spread: Callable[..., Any], progress: Callable[[str], None]
+    monitor: Monitor, as_of: date, spread: Spread, progress: Callable[[str], None]
 ) -> Ingested:
     with open_store(monitor) as con:
         # A mistyped --as-of far ahead must not expire rows that retention would still keep.

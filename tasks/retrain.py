@@ -1,7 +1,6 @@
 """Tries the permitted remedies on the latest decisions, and records what came of it."""
 
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 from importlib import import_module
@@ -9,7 +8,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
-from ..fairness.data import Decisions
+from ..fairness.data import Decisions, Spread
 from ..fairness.errors import FairkeepError
 from ..fairness.mitigations.catalog import REMEDIES
 from ..fairness.policies.policy import VERSION_LENGTH
@@ -107,7 +106,7 @@ def _latest(con: DuckDBPyConnection, monitor: Monitor, start: date | None, end: 
     return ripe.followed_by(load_decisions(con, monitor, start=later, end=end, limit=MAX_ROWS))
 
 
-def search(job: Job, spread: Callable[..., Any] = map) -> Repair:
+def search(job: Job, spread: Spread = map) -> Repair:
     """Fits the candidates and puts the chosen one through the gate. It holds no lock."""
     from ..fairness.repair.repairing import repair
 

@@ -16,7 +16,8 @@ import numpy as np
 
 from ..data import Bools, Floats, Ints
 from ..intervals import divide
-from ..metrics import METRICS, NEEDS_BOTH_SIDES, Claim, Tally, may_be_reference, one_sided
+from ..limits import Limit
+from ..metrics import METRICS, NEEDS_BOTH_SIDES, Tally, may_be_reference, one_sided
 
 _ROUND = 20
 """Quiet days are pooled until they hold this many decisions."""
@@ -60,9 +61,9 @@ def change_point(log_e: Floats) -> int:
 
 @dataclass(frozen=True)
 class Rounds:
-    """A family's first decisions for one claim. Arrays of groups have shape (groups, rounds)."""
+    """A family's first decisions for one limit. Arrays of groups have shape (groups, rounds)."""
 
-    claim: Claim
+    limit: Limit
     ends: Ints
     """Each round's last day, as a place among the days."""
     hits: Floats
@@ -73,15 +74,15 @@ class Rounds:
     """Whether the group may be a reference."""
 
     @classmethod
-    def of(cls, claim: Claim, tally: Tally) -> Self:
-        hits, n = METRICS[claim.metric](tally.first)
-        if claim.metric in NEEDS_BOTH_SIDES:
+    def of(cls, limit: Limit, tally: Tally) -> Self:
+        hits, n = METRICS[limit.metric](tally.first)
+        if limit.metric in NEEDS_BOTH_SIDES:
             usable = ~one_sided(_recent(tally.every, axis=0))
             hits, n = hits * usable, n * usable
         ends = _round_ends(n)
         hits, n, sizes, rows = (_by_round(x.T, ends) for x in (hits, n, tally.sizes, tally.rows))
         eligible = may_be_reference(_recent(sizes).T, _recent(rows)).T
-        return cls(claim, ends, hits, n, _recent(hits) - hits, _recent(n) - n, eligible)
+        return cls(limit, ends, hits, n, _recent(hits) - hits, _recent(n) - n, eligible)
 
     def pooled(self, daily: Floats) -> Floats:
         return _by_round(daily, self.ends)
@@ -118,7 +119,7 @@ class Rounds:
 
     def log_e(self, group: Ints, other: Ints, *, recovery: bool = False) -> Floats:
         """Log e-values with shape (pairs, bets, rounds); `recovery` bets on the opposite claim."""
-        slope, offset = self.claim.slope, self.claim.offset
+        slope, offset = self.limit.slope, self.limit.offset
         active = (self.n[group] > 0) & (self.n[other] > 0) & (self.eligible[other] | recovery)
         own_n, other_n = np.maximum(self.n[group], 1), np.maximum(self.n[other], 1)
         theirs, price = self._centre(group, other)
@@ -142,7 +143,7 @@ class Rounds:
 
     def _centre(self, group: Ints, other: Ints) -> tuple[Floats, Floats]:
         """The reference's rate `m` that best fits the claim's boundary, and its price in logs."""
-        slope, offset = self.claim.slope, self.claim.offset
+        slope, offset = self.limit.slope, self.limit.offset
 
         def fitted(hits: Floats, n: Floats) -> Floats:
             top = hits[other] + hits[group] + offset * n[group] + 0.5

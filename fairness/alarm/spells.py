@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from ..data import Bools, Floats, Ints
 from ..families import Family
-from ..metrics import Claim, Tally
+from ..limits import Limit
+from ..metrics import Tally
 from ..results import Alarm
 from .evidence import Rounds, change_point, daily_budget, log_worth
 
@@ -31,9 +32,9 @@ class Spell:
 
 @dataclass(frozen=True, kw_only=True)
 class Detector:
-    """One claim about one family, over an era's days."""
+    """One limit on one family, over an era's days."""
 
-    claim: Claim
+    limit: Limit
     family: Family
     tally: Tally
     days: NDArray[np.datetime64]
@@ -47,7 +48,7 @@ class Detector:
         spells: list[Spell] = []
         if len(self.family.groups) < 2:
             return spells, np.full(len(self.days), -np.inf)
-        rounds = Rounds.of(self.claim, self.tally)
+        rounds = Rounds.of(self.limit, self.tally)
         budget = daily_budget(self.days.astype(np.int64)) * self.false_alarm_rate
         family_budget, whole_budget = rounds.pooled(budget * self.share), rounds.pooled(budget)
         pairs, weights = rounds.pairs(), rounds.weights()
@@ -120,33 +121,33 @@ class Detector:
         cleared: int | None,
         was_within: bool,
     ) -> Alarm:
-        claim, second = self.claim, np.array([1])
+        limit, second = self.limit, np.array([1])
         during, before = (
             self.tally.pooled(days, pair.tolist())
             for days in (slice(onset, recovered), slice(onset))
         )
         gap, earlier = (
-            t.gaps(claim.metric, second, relative=claim.relative) for t in (during, before)
+            t.gaps(limit.metric, second, relative=limit.relative) for t in (during, before)
         )
-        hits, n = during.trials(claim.metric)
+        hits, n = during.trials(limit.metric)
         their_rate = hits[1] / max(n[1], 1)
         group, reference = (self.family.groups[one] for one in pair)
         day = self.days[raised].item()
         return Alarm(
-            key=f"{claim.definition}-{day}",
+            key=f"{limit.definition}-{day}",
             date=day,
-            definition=claim.definition,
-            metric=claim.metric,
-            limit=claim.limit,
+            definition=limit.definition,
+            metric=limit.metric,
+            limit=limit.value,
             group=group,
             reference=reference,
             onset=self.days[onset].item(),
-            figure=claim.figure(gap).estimate((0, 0)),
+            figure=limit.figure(gap).estimate((0, 0)),
             n=int(n[0]),
             reference_n=int(n[1]),
-            short=_short((claim.slope * their_rate - claim.offset) * n[0], hits[0]),
+            short=_short((limit.slope * their_rate - limit.offset) * n[0], hits[0]),
             short_of_parity=_short(their_rate * n[0], hits[0]),
-            was_within=was_within or bool(earlier.high[0, 0] <= claim.largest_gap),
+            was_within=was_within or bool(earlier.high[0, 0] <= limit.largest_gap),
             cleared=None if cleared is None else self.days[cleared].item(),
         )
 

@@ -12,7 +12,8 @@ from ..checks import judge, overall
 from ..data import Counts, Floats
 from ..errors import FairkeepError
 from ..families import families
-from ..metrics import Tally, claims, outcome_slots
+from ..limits import limits_of
+from ..metrics import Tally, outcome_slots
 from ..results import Alarm, Check, Evidence, Verdict, Watch
 from ..tolerance import Definition, State, Tolerance
 from .spells import Detector, Spell
@@ -44,18 +45,18 @@ def watch(
     slots = outcome_slots(counts, matured_until) + 8 * day_of_row
     volume = np.bincount(day_of_row, counts.n)
     tallies = [(one, Tally.of(one, counts, slots, max(len(days), 1))) for one in families(counts)]
-    watched = claims(tolerance)
-    definitions = len({claim.definition for claim in watched})
+    watched = limits_of(tolerance)
+    definitions = len({limit.definition for limit in watched})
 
     alarms: list[Alarm] = []
     checks, evidence = [], []
     for definition in tolerance.limits:
-        own = [claim for claim in watched if claim.definition is definition and len(days)]
+        own = [limit for limit in watched if limit.definition is definition and len(days)]
         spells, strongest = [], np.full(len(days), -np.inf)
-        for claim in own:
+        for limit in own:
             for family, tally in tallies:
                 found, daily = Detector(
-                    claim=claim,
+                    limit=limit,
                     family=family,
                     tally=tally,
                     days=days,
@@ -87,7 +88,6 @@ def watch(
         alarms=tuple(sorted(alarms, key=lambda alarm: alarm.date)),
         checks=tuple(checks),
         evidence=tuple(evidence),
-        last_day=days[-1].item() if len(days) else None,
     )
 
 

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..data import UNKNOWN, Bools, Decisions, Floats, Ints
+from ..data import Bools, Decisions, Floats, Ints
 from ..features import encoded, is_numeric, sample_rows
-from ..metrics import NEGATIVE, POSITIVE, Claim
+from ..limits import Limit
+from ..metrics import NEGATIVE, POSITIVE
 from ..results import SMALL_CELL, Alarm, Group
 from .context import Cause, Explanation, Part
 
@@ -44,31 +45,31 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
 
     Where the earlier ones are few, or were outside tolerance too, the whole gap is explained.
     """
-    claim = Claim(alarm.definition, alarm.metric, alarm.limit)
+    limit = Limit(alarm.definition, alarm.metric, alarm.limit)
     (own, other), (own_then, other_then) = (
         [_people(period, group, alarm.metric) for group in (alarm.group, alarm.reference)]
         for period in (after, before)
     )
-    if not own or not other or (claim.relative and not other.rate):
+    if not own or not other or (limit.relative and not other.rate):
         return Explanation(sentence="There are too few decisions to say why.")
-    now = _figure(claim, own.rate, other.rate)
+    now = _figure(limit, own.rate, other.rate)
 
     from_parity, new_version = True, False
-    if own_then and other_then and (other_then.rate or not claim.relative):
-        from_parity = own_then.rate < claim.slope * other_then.rate - claim.offset
+    if own_then and other_then and (other_then.rate or not limit.relative):
+        from_parity = own_then.rate < limit.slope * other_then.rate - limit.offset
     if from_parity or not own_then or not other_then:
-        then = _figure(claim, 1, 1)
+        then = _figure(limit, 1, 1)
         effects, _ = _effects([own, other], pairs=[(1, 0)])
-        per_point = 1 / other.rate if claim.relative else -1
+        per_point = 1 / other.rate if limit.relative else -1
         amounts = {key: per_point * amount for key, amount in effects[0].items()}
         del amounts[Cause.POLICY, None]
     else:
-        then = _figure(claim, own_then.rate, other_then.rate)
+        then = _figure(limit, own_then.rate, other_then.rate)
         everyone = [own_then, other_then, own, other]
         effects, fit = _effects(everyone, pairs=[(0, 2), (1, 3)])
         # With these slopes the two rates' changes give the ratio's change exactly.
         slopes = (-1.0, 1.0)
-        if claim.relative:
+        if limit.relative:
             slopes = (
                 (1 / other_then.rate + 1 / other.rate) / 2,
                 -(own_then.rate + own.rate) / 2 / other_then.rate / other.rate,
@@ -89,7 +90,7 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
         Part(cause, feature, float(amount), float(amount / change) if abs(change) > 1e-12 else None)
         for (cause, feature), amount in amounts.items()
     ]
-    parts.sort(key=lambda part: part.amount if claim.relative else -part.amount)
+    parts.sort(key=lambda part: part.amount if limit.relative else -part.amount)
     return Explanation(
         sentence=_sentence(parts, from_parity, new_version or after.recommended is not None),
         before=then,
@@ -99,8 +100,8 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
     )
 
 
-def _figure(claim: Claim, own: float, other: float) -> float:
-    return own / other if claim.relative else float(other - own)
+def _figure(limit: Limit, own: float, other: float) -> float:
+    return own / other if limit.relative else float(other - own)
 
 
 def _people(decisions: Decisions | None, group: Group, metric: str) -> _People | None:
@@ -117,10 +118,7 @@ def _people(decisions: Decisions | None, group: Group, metric: str) -> _People |
     rows = np.flatnonzero(member)
     if len(rows) < SMALL_CELL:
         return None
-    choices = selected = decisions.selected[rows]
-    if decisions.recommended is not None:
-        advice = decisions.recommended[rows]
-        choices = np.where(advice == UNKNOWN, selected, advice == 1)
+    selected, choices = decisions.selected[rows], decisions.before_overrides[rows]
     taken = sample_rows(len(rows), _MOST_ROWS)
     return _People(
         float(selected.mean()), float(choices.mean()), decisions.take(rows[taken]), choices[taken]

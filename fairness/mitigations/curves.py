@@ -8,7 +8,7 @@ from scipy.optimize import isotonic_regression
 
 from ..data import Floats
 from ..policies.parameters import Threshold
-from .limits import Rate
+from ..tolerance import Rate
 
 _GRID = 200
 RATE_SLIP = 0.05

@@ -5,9 +5,9 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from ..data import Floats
+from ..data import Floats, Missing
 from ..labels import as_groups
-from ..policies.scorers import Missing, NumberTerm, Scorecard, TextTerm, numbers, places
+from ..policies.scorers import NumberTerm, Scorecard, TextTerm, numbers, places
 
 _RAREST_LEVEL = 20
 _MOST_LEVELS = 100

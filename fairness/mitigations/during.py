@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..data import Bools, Floats
+from ..limits import rates_of, rows_behind
 from ..policies.scorers import Scorer, logistic
-from .limits import counted, rates_of
 from .training import Draft, Training
 
 _ROUNDS = 10
@@ -65,7 +65,7 @@ def worst_group(training: Training, strength: float) -> Draft:
 
 def _strata(training: Training) -> list[Bools]:
     """The rows behind each rate that the tolerance limits."""
-    return [counted(rate, training.labels) for rate in rates_of(training.limits)]
+    return [rows_behind(rate, training.labels) for rate in rates_of(training.limits)]
 
 
 def _centred(columns: Floats) -> Floats:

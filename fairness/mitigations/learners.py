@@ -15,9 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from ..data import Floats, Ints
+from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
-from ..policies.scorers import Input, Missing, Projection, Scorecard, TeamModel, logistic
+from ..policies.scorers import Input, Projection, Scorecard, TeamModel, logistic
 from .design import Design, usual_levels
 
 Penalty = Callable[[Floats], tuple[float, Floats]]

@@ -15,14 +15,14 @@ from scipy.optimize import linprog
 
 from ..data import Bools, Floats, Ints
 from ..errors import FairkeepError
+from ..limits import Limit, limits_for, rates_of
 from ..policies.parameters import Threshold
 from ..policies.policy import apply_thresholds, draw
 from ..tolerance import Definition
 from .cells import Cells, group_frame
 from .curves import RATE_SLIP, Curve, cutoff
-from .limits import Limit, limits_for, rates_of
 
-_CONSTRAINTS = [name for name in Definition if limits_for(name, 0)]
+_CONSTRAINTS = [name for name in Definition if name.metrics]
 _TIGHTENINGS = 6
 
 
@@ -161,15 +161,15 @@ class _Program:
             places = (np.arange(rows), np.full(rows, corners + at))
             return sparse.csr_array((np.ones(rows), places), (rows, width))
 
-        upper, slacks = [sparse.csr_array((1, width))], [0.0]
+        upper, offsets = [sparse.csr_array((1, width))], [0.0]
         for number, limit in enumerate(limits):
             pairs = zip(self.curves, self.corners, strict=True)
-            rates = by_group(np.concatenate([curve.rate(limit.rate, c) for curve, c in pairs]))
-            rates = rates[[g for g, curve in enumerate(self.curves) if curve.size(limit.rate)]]
+            rates = by_group(np.concatenate([curve.rate(limit.metric, c) for curve, c in pairs]))
+            rates = rates[[g for g, curve in enumerate(self.curves) if curve.size(limit.metric)]]
             low, high, n = 2 * number, 2 * number + 1, rates.shape[0]
             upper += [extreme(low, n) - rates, rates - extreme(high, n)]
-            upper.append(limit.factor * extreme(high, 1) - extreme(low, 1))
-            slacks += [0.0] * 2 * n + [limit.slack]
+            upper.append(limit.slope * extreme(high, 1) - extreme(low, 1))
+            offsets += [0.0] * 2 * n + [limit.offset]
         points = np.concatenate(self.corners, axis=1)
         equal, totals = [by_group(np.ones(corners))], [1.0] * groups
         if self.selection_rate is not None:
@@ -177,7 +177,7 @@ class _Program:
             totals.append(self.selection_rate)
         cost = np.append(-self.gain, np.zeros(width - corners))
         # Selecting everyone with the same chance meets any limit, so there is always a solution.
-        mix = linprog(cost, sparse.vstack(upper), slacks, sparse.vstack(equal), totals).x
+        mix = linprog(cost, sparse.vstack(upper), offsets, sparse.vstack(equal), totals).x
         return np.array([by_group(part) @ mix for part in points]).T
 
 
@@ -195,14 +195,16 @@ def _plain(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold],
             return None
         met = True
         for number, limit in enumerate(limits):
-            sized = [(c, p) for c, (_, p) in zip(curves, found, strict=True) if c.size(limit.rate)]
-            rates = np.array([curve.rate(limit.rate, point) for curve, point in sized])
+            sized = [
+                (c, p) for c, (_, p) in zip(curves, found, strict=True) if c.size(limit.metric)
+            ]
+            rates = np.array([curve.rate(limit.metric, point) for curve, point in sized])
             excess = -float(limit.margin(rates.min(), rates.max())) if sized else 0.0
             if excess <= 0:
                 continue
             room = float(aims[number].margin(rates.max(), rates.max()))
             # Whole people cannot be split: where no room is left, one row's worth is let pass.
-            one_row = max(1 / curve.size(limit.rate) for curve, _ in sized)
+            one_row = max(1 / curve.size(limit.metric) for curve, _ in sized)
             if room > 1e-9:
                 step = 1.2 * excess + one_row / 2
                 met, aims[number] = False, aims[number].tightened(min(1, step / room))
@@ -217,7 +219,7 @@ def _plain(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold],
 
 def _spent(aim: Limit, limit: Limit) -> bool:
     """Whether avoiding a draw has used up all of a limit's room, at a real cost in accuracy."""
-    return limit.slack + 1 - limit.factor >= 0.01 and aim == limit.tightened(1)
+    return limit.largest_gap >= 0.01 and aim == limit.tightened(1)
 
 
 def _drawn(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold], float]:

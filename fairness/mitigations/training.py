@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from ..data import UNKNOWN, Decisions, Floats, Ints
+from ..data import UNKNOWN, Decisions, Floats, Ints, Missing
+from ..limits import Limit
 from ..policies.parameters import Threshold, Weight
 from ..policies.policy import GroupModel
-from ..policies.scorers import Missing, Scorer
+from ..policies.scorers import Scorer
 from .cells import Cells
 from .learners import ScorecardLearner, TeamLearner
-from .limits import Limit
 
 T = TypeVar("T")
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from ..data import Bools, Floats, Ints
+from ..data import Bools, Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import as_groups
 from .parameters import Parameters, Threshold, Weight
-from .scorers import Missing, Scorer, column, numbers, places
+from .scorers import Scorer, column, numbers, places
 
 VERSION_LENGTH = 12
 

@@ -7,11 +7,9 @@ import numpy as np
 import pandas as pd
 
 from .. import counting
-from ..data import Floats, Ints
+from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import MISSING, as_groups, label_key
-
-Missing = tuple[str, ...] | None
 
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,28 +18,11 @@ from ..policies.policy import Policy
 
 UNMITIGATED = "unmitigated"
 
-Spread = Callable[[Callable[[Any], Any], list[Any]], Iterable[Any]]
-
+_FUNCTIONS = vars(before) | vars(during) | vars(after)
 METHODS: dict[str, Callable[[Training, float], Draft]] = {
-    method.__name__: method
-    for method in (
-        before.reweighing,
-        before.resampling,
-        before.balanced_resampling,
-        before.relabelling,
-        before.drop_proxies,
-        before.fair_representation,
-        during.reductions,
-        during.covariance_penalty,
-        during.adversarial,
-        during.worst_group,
-        after.common_cutoff,
-        after.thresholds,
-        after.calibration,
-        after.reject_option,
-        after.group_models,
-    )
+    name: _FUNCTIONS[name] for name in REMEDIES
 }
+"""Each remedy of the catalog is the function of its name."""
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data import Bools
-from ..tolerance import Definition
 from .candidates import UNMITIGATED, Fitted
 from .gate import WORTH_TESTING, Gate, Trial
 from .proposal import Candidate
@@ -62,7 +61,7 @@ def chart(gate: Gate, entries: Sequence[Entry], chosen: Entry | None) -> tuple[C
     """The current policy and every candidate, with the Pareto frontier marked."""
     points = [_point(gate, "current", None, gate.current[gate.split.choose])]
     points += [replace(entry.point, chosen=entry is chosen) for entry in entries]
-    sign = 1 if gate.headline[0].definition is Definition.SELECTION_RATIO else -1
+    sign = 1 if gate.headline[0].definition.higher_is_better else -1
     # Without outcomes, leaving decisions as they are stands in for accuracy.
     merits = np.array(
         [

@@ -7,11 +7,11 @@ import numpy as np
 from .. import intervals
 from ..data import UNKNOWN, Bools, Decisions, Floats
 from ..families import families
+from ..limits import Limit, rows_behind
 from ..metrics import REFERENCE_PERCENT
 from ..mitigations.cells import Cells
-from ..mitigations.limits import Limit, Rate, counted
 from ..results import Estimate, Group
-from ..tolerance import Definition
+from ..tolerance import Rate
 
 REFERENCE_SHARE = REFERENCE_PERCENT / 100
 _SEGMENT = "\0segment"
@@ -62,29 +62,29 @@ class Comparisons:
 
     def counts(self, rate: Rate, part: slice, selected: np.ndarray) -> tuple[Floats, Floats]:
         """Each group's numerator and denominator of the rate."""
-        among = counted(rate, self.outcome[part])
+        among = rows_behind(rate, self.outcome[part])
         return self.total(part, selected * among), self.total(part, among)
 
     def margins(self, limit: Limit, part: slice, selected: Bools) -> tuple[Floats, Floats]:
         """Each pair's margin and its standard error, which follows Agresti and Caffo (2000)."""
-        hits, n = self.counts(limit.rate, part, selected)
+        hits, n = self.counts(limit.metric, part, selected)
         steadied = (hits + 1) / (n + 2)
         rate = np.where(n > 0, hits / np.maximum(n, 1), steadied)
         error = self.pair_error(limit, steadied * (1 - steadied) / np.maximum(n, 0.01))
         return limit.margin(rate[self.low], rate[self.high]), error
 
     def pair_error(self, limit: Limit, variance: Floats) -> Floats:
-        return np.sqrt(variance[self.low] + limit.factor**2 * variance[self.high])
+        return np.sqrt(variance[self.low] + limit.slope**2 * variance[self.high])
 
     def worst(
         self, limits: Sequence[Limit], part: slice, selected: Bools, pairs: Bools
     ) -> Estimate | None:
         """The lowest ratio or widest gap among the pairs, for the limits of one definition."""
         z = intervals.z_score(comparisons=len(limits) * int(pairs.sum()) // 2)
-        is_ratio = limits[0].definition is Definition.SELECTION_RATIO
+        is_ratio = limits[0].relative
         found = []
         for limit in limits:
-            hits, n = self.counts(limit.rate, part, selected)
+            hits, n = self.counts(limit.metric, part, selected)
             low, high = (
                 intervals.rate(hits[g], n[g], z) for g in (self.low[pairs], self.high[pairs])
             )

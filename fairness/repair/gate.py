@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..data import Bools, Floats, Ints
-from ..mitigations.limits import Limit, limits_of
+from ..limits import Limit, limits_of
 from ..results import SMALL_CELL, Group
 from ..tolerance import Definition
 from .comparisons import REFERENCE_SHARE, Comparisons
@@ -131,9 +131,9 @@ class Gate:
         """How many more rows even a near-perfect policy needs; None where none would be enough."""
         everything, margins, variances = slice(0, self.split.rows), [], []
         for limit in self.limits:
-            hits, n = self.comparisons.counts(limit.rate, everything, self.current[everything])
+            hits, n = self.comparisons.counts(limit.metric, everything, self.current[everything])
             rate = (hits.sum() + 1) / (n.sum() + 2)
-            if limit.rate == "selection_rate":
+            if limit.metric == "selection_rate":
                 rate = self.rules.selection_rate or rate
             variance = rate * (1 - rate) * self.split.rows / np.maximum(n, 1)
             error = self.comparisons.pair_error(limit, variance)[self.proved]
@@ -195,17 +195,17 @@ class Gate:
     def _worse(self, limit: Limit, part: slice, selected: Bools) -> Bools:
         """The pairs, among those not to be proved, whose gap plainly widens and is plainly real."""
         c, change = self.comparisons, selected.astype(float) - self.current[part]
-        net, n = c.counts(limit.rate, part, change)
-        flips, n = c.counts(limit.rate, part, np.abs(change))[0], np.maximum(n, 1)
+        net, n = c.counts(limit.metric, part, change)
+        flips, n = c.counts(limit.metric, part, np.abs(change))[0], np.maximum(n, 1)
         error = c.pair_error(limit, ((flips + 1) / n - (net / n) ** 2) / n)
-        fall = limit.factor * (net / n)[c.high] - (net / n)[c.low]
+        fall = limit.slope * (net / n)[c.high] - (net / n)[c.low]
         behind = np.divide(*c.margins(limit.tightened(1), part, selected)) < -self._plain
         return (fall > self._plain * error) & behind & ~self.proved
 
     def _claim(self, limit: Limit, pair: int) -> str:
         c = self.comparisons
         low, high = c.groups[c.low[pair]].label, c.groups[c.high[pair]].label
-        value = limit.factor if limit.definition is Definition.SELECTION_RATIO else limit.slack
+        value = limit.slope if limit.definition is Definition.SELECTION_RATIO else limit.offset
         return f"{limit.definition} {value:g} for {low} against {high}"
 
 

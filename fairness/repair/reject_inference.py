@@ -8,10 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..data import UNKNOWN, Decisions, Floats
+from ..data import UNKNOWN, Decisions, Floats, Missing
 from ..errors import FairkeepError
 from ..mitigations.learners import ScorecardLearner
-from ..policies.scorers import Missing
 
 ACCEPTED_ONLY = (
     "Outcomes exist only for people who were accepted. Everyone else's are estimated from those, "

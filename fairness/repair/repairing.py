@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data import UNKNOWN, Bools, Decisions
+from ..data import UNKNOWN, Bools, Decisions, Spread
 from ..individual import individual_fairness
 from ..mitigations.catalog import REMEDIES
 from ..mitigations.training import Training
 from ..policies.policy import Policy
 from ..results import Group
-from .candidates import UNMITIGATED, Fitted, Fitter, Job, Spread, apply, jobs
+from .candidates import UNMITIGATED, Fitted, Fitter, Job, apply, jobs
 from .choice import Entry, chart, enter, pick
 from .comparisons import REFERENCE_SHARE, Comparisons
 from .gate import WORTH_TESTING, Gate

@@ -8,8 +8,8 @@ import numpy as np
 
 from .. import intervals
 from ..data import Bools, Floats
+from ..limits import limits_for, rows_behind
 from ..mitigations.catalog import REMEDIES
-from ..mitigations.limits import counted
 from ..policies.parameters import Parameters
 from ..policies.policy import Policy
 from ..results import SMALL_CELL, Estimate, Group
@@ -117,7 +117,7 @@ def _groups(situation: Situation, gate: Gate, new: Outcome, policy: Policy) -> l
             return intervals.rate(total(hits & among), total(among))
 
         chosen = rate(selected, np.ones(len(selected), dtype=bool))
-        tpr, fpr = (rate(selected, known & counted(name, recorded)) for name in ("tpr", "fpr"))
+        tpr, fpr = (rate(selected, known & rows_behind(name, recorded)) for name in ("tpr", "fpr"))
         right = rate(selected == recorded, known)
         error = np.full(len(c.groups) + 1, np.nan)
         if scores is not None and not ((scores < 0) | (scores > 1)).any():
@@ -157,7 +157,7 @@ def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
     """Over the groups that are large enough to be references; smaller ones would be noise."""
     c, test = gate.comparisons, gate.split.test
     for definition, value in gate.rules.tolerance.limits.items():
-        limits = [limit for limit in gate.limits if limit.definition is definition]
+        limits = limits_for(definition, value)
         for number, family in enumerate(c.families):
             pairs = (c.family[c.low] == number) & (c.share[c.low] >= REFERENCE_SHARE)
             if limits and pairs.any():
@@ -190,7 +190,7 @@ def _periods(situation: Situation, gate: Gate, chosen: Entry, outcome: Outcome) 
 def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
     """A group in breach whose rate does not rise, so that only others' losses close its gap."""
     c, test = gate.comparisons, gate.split.test
-    net, n = c.counts(gate.headline[0].rate, test, selected.astype(float) - gate.current[test])
+    net, n = c.counts(gate.headline[0].metric, test, selected.astype(float) - gate.current[test])
     behind = [g for g in c.low[gate.breached] if c.share[g] >= REFERENCE_SHARE]
     return next((c.groups[g] for g in behind if net[g] <= _LEVELLING_GAIN * n[g]), None)
 

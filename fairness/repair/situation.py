@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..data import UNKNOWN, Bools, Decisions
+from ..limits import limits_of
 from ..mitigations.catalog import REMEDIES, Remedy
-from ..mitigations.limits import limits_of
 from ..policies.policy import Policy
 from .candidates import low_is_favorable, scores_of
 from .proposal import Rules
@@ -33,7 +33,7 @@ class Situation:
 
     @property
     def current(self) -> Bools:
-        return recommended(self.rows)
+        return self.rows.before_overrides
 
     def without_outcomes(self, rules: Rules) -> "Situation | None":
         """All rows, for the remedies that need not wait for outcomes, if there are such."""
@@ -42,13 +42,6 @@ class Situation:
             return None
         rows = replace(self.rows, outcome=None)
         return replace(self, rows=rows, usable=len(rows), remedies=remedies, accepted_only=False)
-
-
-def recommended(rows: Decisions) -> Bools:
-    """What the current policy decided, before any person overrode it."""
-    if rows.recommended is None:
-        return rows.selected
-    return np.where(rows.recommended == UNKNOWN, rows.selected, rows.recommended == 1)
 
 
 def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> Situation:
@@ -69,7 +62,7 @@ def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> Situation:
         if unscored.any():
             notes.append(f"{int(unscored.sum()):,} rows with no score were left out.")
             rows = rows.take(~unscored)
-        base = replace(base, low_is_favorable=low_is_favorable(rows, recommended(rows)))
+        base = replace(base, low_is_favorable=low_is_favorable(rows, rows.before_overrides))
     rows, usable = matured(rows, rules.matured_until)
     accepted_only = _accepted_only(rows, usable)
     if hindrance := _hindrance(rules, rows, accepted_only):

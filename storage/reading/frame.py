@@ -6,13 +6,14 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from .arrow import flags, pc
 from .files import open_file, shown
 from .formats import read_sheets
 from .sheet import Request, Sheet
 from .times import Clock
-from .values import Missing, read_labels, read_numbers
+from .values import read_labels, read_numbers
 
 
 def read_frame(

@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from .files import File, digests, open_file
 from .formats import read_sheets
 from .rows import Batch, Field, Kind, typed_rows
 from .sheet import Request, Sheet, UnusableFileError
 from .times import Clock
-from .values import Missing
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ...fairness.data import UNKNOWN
+from ...fairness.data import UNKNOWN, Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key
 from .arrow import flags, pc
 from .sheet import Sheet
 from .times import Clock
-from .values import Missing, read_ids, read_labels, read_numbers
+from .values import read_ids, read_labels, read_numbers
 from .vocabulary import Vocabulary
 
 _QUOTED_FROM = 5

@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import MISSING, label_key
 from .arrow import flags, pc
 
-Missing = tuple[str, ...] | None
 _NO_TEXT = pa.scalar(None, pa.string())
 _PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _POINT = r"^[+-]?(\d{1,3}(,\d{2,3})*,\d{3}|\d*)(\.\d+)?([eE][+-]?\d+)?$"

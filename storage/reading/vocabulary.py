@@ -7,7 +7,7 @@ from typing import Self
 
 import pandas as pd
 
-from ...fairness.data import UNKNOWN
+from ...fairness.data import UNKNOWN, Missing
 from ...fairness.labels import as_favorable, label_key
 from ...settings import Favorable
 
@@ -21,10 +21,10 @@ class Vocabulary:
     column: str
     favorable: tuple[str, ...]
     unfavorable: tuple[str, ...] | None
-    missing: tuple[str, ...] | None
+    missing: Missing
 
     @classmethod
-    def of(cls, told: Favorable, missing: tuple[str, ...] | None) -> Self:
+    def of(cls, told: Favorable, missing: Missing) -> Self:
         """As the settings give it. Where yes is favorable, no is unfavorable and maybe is not."""
         opposites = {_OPPOSITES.get(label_key(value), "") for value in told.favorable}
         implied = None if "" in opposites else tuple(sorted(opposites))

@@ -15,7 +15,8 @@ from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import UNKNOWN, Counts
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.history import history
-from fairkeep.fairness.metrics import Tally, claims
+from fairkeep.fairness.limits import limits_of
+from fairkeep.fairness.metrics import Tally
 from fairkeep.fairness.results import Check, Group, Verdict, Watch
 from fairkeep.fairness.tolerance import FOUR_FIFTHS, Definition, State, Tolerance
 
@@ -54,7 +55,7 @@ def until(counts, last):
 
 
 @given(
-    st.sampled_from(claims(Tolerance(0.8, 0.1))),
+    st.sampled_from(limits_of(Tolerance(0.8, 0.1))),
     st.booleans(),
     st.floats(0.11, 1),
     st.integers(1, 60),
@@ -79,7 +80,7 @@ def test_an_e_value_has_mean_at_most_one(claim, recovery, p, own_n, other_n, pas
 def test_all_comparisons_together_stake_the_whole_budget_and_no_more(seed):
     rng = np.random.default_rng(seed)
     cube = rng.poisson(np.array([30, 10, 1, 0.1, 0.02])[:, None, None], (80, 5, 2, 4)) * 1.0
-    rounds = Rounds.of(claims(FOUR_FIFTHS)[0], Tally(cube, cube, cube.sum(axis=(1, 2, 3))))
+    rounds = Rounds.of(limits_of(FOUR_FIFTHS)[0], Tally(cube, cube, cube.sum(axis=(1, 2, 3))))
     assert rounds.stakes(*rounds.pairs().T, *rounds.weights()).sum(axis=0) == pytest.approx(1)
     assert daily_budget(np.unique(rng.integers(365, size=rng.integers(1, 999)))).sum() <= 1
 

@@ -7,9 +7,9 @@ from repair_support import crowd, logged, ratio
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from fairkeep.fairness.limits import limits_of
 from fairkeep.fairness.mitigations.catalog import REMEDIES
 from fairkeep.fairness.mitigations.learners import ScorecardLearner
-from fairkeep.fairness.mitigations.limits import limits_of
 from fairkeep.fairness.mitigations.training import Training
 from fairkeep.fairness.policies.policy import Policy
 from fairkeep.fairness.repair.candidates import METHODS, UNMITIGATED, Fitter, Job
