@@ -15,8 +15,8 @@ import pandas as pd
 
 from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import Counts, Decisions, Table
-from fairkeep.fairness.drift.context import Cause
 from fairkeep.fairness.drift.explaining import explain
+from fairkeep.fairness.drift.results import Cause
 from fairkeep.fairness.tolerance import FOUR_FIFTHS
 
 DAYS, CHANGE, FEATURES = 35, 20, 10

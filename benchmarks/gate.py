@@ -19,7 +19,8 @@ import pandas as pd
 from fairkeep.fairness import reweighing_weights
 from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import Counts, Decisions
-from fairkeep.fairness.repair.proposal import Rules, Verdict, worth_trying
+from fairkeep.fairness.repair.proposal import RepairVerdict as Verdict
+from fairkeep.fairness.repair.proposal import Rules, worth_trying
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.simulation.employer import Model
 from fairkeep.simulation.world import FEATURES, World

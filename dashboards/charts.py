@@ -5,9 +5,10 @@ from datetime import date
 from itertools import pairwise
 from statistics import median
 
-from ..fairness.drift.context import ScoreShift
+from ..fairness.alarm.results import Alarm, Evidence
+from ..fairness.drift.results import ScoreShift
 from ..fairness.repair.proposal import Candidate, Report
-from ..fairness.results import Alarm, Estimate, Evidence, Series
+from ..fairness.results import Estimate, Series
 from ..fairness.tolerance import RATE_NAMES, Definition
 from ..storage.record import Era
 from .plot import Axis, Chart, Layer, LimitLine, Spot, day_axis, number_axis

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..fairness.drift.context import Cause, Part, Shifts
+from ..fairness.drift.results import Cause, Contribution, Shifts
 from ..storage.figures import Drift, Figures
 from ..storage.health import FeedHealth
 from ..storage.ledger import Entry, Kind
@@ -28,7 +28,7 @@ def cause_tables(figures: Figures) -> list[Table[Any]]:
         start = "parity" if explanation.from_parity else f"{explanation.before:.2f}"
         step = f"The parts add up to the step from {start} to {explanation.after:.2f}."
 
-    def cause(part: Part) -> str:
+    def cause(part: Contribution) -> str:
         how = "The groups' difference" if explanation and explanation.from_parity else "A shift"
         return f'{how} in "{part.feature}"' if part.cause is Cause.FEATURE else _CAUSES[part.cause]
 

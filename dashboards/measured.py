@@ -3,15 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..fairness.results import (
-    Alarm,
-    Check,
-    Evidence,
-    GroupFigures,
-    History,
-    Measurement,
-    Standing,
-)
+from ..fairness.alarm.results import Alarm, Evidence
+from ..fairness.results import Check, GroupFigures, History, Measurement, Standing
 from ..fairness.tolerance import RATE_NAMES, State
 from .tables import PAGE_ROWS, Badge, Column, Scale, Table, count, figure, rate
 from .wording import STATES, VERDICTS, limit_of, words

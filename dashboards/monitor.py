@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from ..fairness.results import Alarm, History, Measurement
+from ..fairness.alarm.results import Alarm
+from ..fairness.results import History, Measurement
 from ..fairness.tolerance import Definition
 from ..storage.figures import Figures, Window
 from ..storage.ledger import Entry, Kind

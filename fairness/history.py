@@ -6,12 +6,13 @@ from math import ceil
 
 import numpy as np
 
+from .alarm.results import Alarm
 from .data import Bools, Counts, Ints
 from .families import Family, families
 from .intervals import Bounds, z_score
 from .limits import Limit, limits_of
 from .metrics import Tally, largest, outcome_slots, pair_count
-from .results import Alarm, History, Point, Series
+from .results import History, Point, Series
 from .tolerance import Tolerance
 
 _MOST_PERIODS = 120

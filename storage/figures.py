@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from datetime import date
 
-from ..fairness.drift.context import Explanation, Missingness, Proxy, Shifts
-from ..fairness.results import History, Measurement, Watch
+from ..fairness.alarm.results import Watch
+from ..fairness.drift.results import Explanation, Missingness, Proxy, Shifts
+from ..fairness.results import History, Measurement
 from ..settings import Monitor
 from .published import read_file, to_json, write_file
 from .record import Era

@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime
+from typing import TYPE_CHECKING
 
 from ..fairness.tolerance import State
 from ..settings import Monitor
 from .health import FeedHealth
 from .ledger import Kind
 from .outbox import Undelivered
-from .published import read_file, to_json, write_file
+from .published import from_json, read_file, to_json, write_file
 from .record import Problem, Record, Stage
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
 
 
 @dataclass(frozen=True)
@@ -23,7 +27,7 @@ class AlarmStatus:
 
 
 @dataclass(frozen=True)
-class Reading:
+class LastRun:
     """What the latest run found."""
 
     as_of: date
@@ -74,6 +78,16 @@ class Status:
     """Whether the ledger and the exported policy were as written."""
 
 
+def save_last_run(con: "DuckDBPyConnection", last_run: LastRun) -> None:
+    con.execute("DELETE FROM memos WHERE name = 'reading'")
+    con.execute("INSERT INTO memos VALUES ('reading', ?)", [to_json(last_run).decode()])
+
+
+def load_last_run(con: "DuckDBPyConnection") -> LastRun | None:
+    row = con.execute("SELECT value FROM memos WHERE name = 'reading'").fetchone()
+    return from_json(LastRun, row[0]) if row else None
+
+
 def read_status(monitor: Monitor) -> Status:
     return read_file(Status, monitor.folder / "status.json") or Status()
 
@@ -96,9 +110,9 @@ def _unwatched(state: State) -> State:
 
 
 def summarize(
-    record: Record, reading: Reading | None, undelivered: tuple[Undelivered, ...], whole: bool
+    record: Record, last_run: LastRun | None, undelivered: tuple[Undelivered, ...], whole: bool
 ) -> Status:
-    state = reading.state if reading else State.INCONCLUSIVE
+    state = last_run.state if last_run else State.INCONCLUSIVE
     if record.open_incident(Problem.FAILURE):
         state = _unwatched(state)
     attempt = record.last(Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED, Kind.RESOLVED)
@@ -108,8 +122,8 @@ def summarize(
     unrepaired = attempt and attempt.kind in (Kind.WAITING, Kind.NO_SAFE_REPAIR)
     return Status(
         state=state,
-        rows=reading.feed.rows if reading else 0,
-        alarm=reading.alarm if reading else None,
+        rows=last_run.feed.rows if last_run else 0,
+        alarm=last_run.alarm if last_run else None,
         changes=tuple(
             ChangeStatus(each.id, each.method, each.state, each.version, each.proposed.as_of)
             for each in record.changes.values()
@@ -127,9 +141,9 @@ def summarize(
             if each.is_open
         ),
         retraining=attempt.reason if attempt and unrepaired else None,
-        as_of=reading.as_of if reading else None,
-        ran_at=reading.ran_at if reading else None,
-        feed=reading.feed if reading else None,
+        as_of=last_run.as_of if last_run else None,
+        ran_at=last_run.ran_at if last_run else None,
+        feed=last_run.feed if last_run else None,
         undelivered=undelivered,
         intact=whole,
     )

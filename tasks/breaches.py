@@ -2,7 +2,8 @@
 
 from datetime import date
 
-from ..fairness.results import Alarm, Group, Verdict, Watch
+from ..fairness.alarm.results import Alarm, Watch
+from ..fairness.results import Group, Verdict
 from ..fairness.tolerance import Definition, State
 from ..settings import Monitor
 from ..storage.figures import Figures

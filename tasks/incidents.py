@@ -6,10 +6,9 @@ from ..fairness.tolerance import State
 from ..settings import Monitor
 from ..storage.health import FeedHealth
 from ..storage.ledger import Kind
-from ..storage.memos import remember
 from ..storage.queries import feed_health
 from ..storage.record import Incident, Problem, Stage
-from ..storage.status import AlarmStatus, Reading
+from ..storage.status import AlarmStatus, LastRun, save_last_run
 from .breaches import follow_breaches, individual_sentence
 from .measure import Judgement
 from .recording import Recorder, recording
@@ -34,7 +33,7 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
         feed = feed_health(recorder.con, monitor, end=as_of)
         silent = feed.last_day and (as_of - feed.last_day).days > monitor.stale_after_days
         state = judged.figures.watch.state if judged else State.INCONCLUSIVE
-        judged_to = recorder.reading.judged_to if recorder.reading else None
+        judged_to = recorder.last_run.judged_to if recorder.last_run else None
         if not (chosen and judged_to and as_of < judged_to):
             judged_to = feed.last_day
             # A review may have started another era since the figures were computed.
@@ -44,7 +43,7 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
             track(recorder, Problem.STALE, stopped if silent else None)
             track(recorder, Problem.REFUSED, _refusals(feed))
             _remind(recorder, state)
-        reading = Reading(
+        last_run = LastRun(
             as_of=as_of,
             ran_at=datetime.now(UTC).replace(microsecond=0),
             state=State.STALE if silent and state is not State.BREACHED else state,
@@ -52,7 +51,7 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
             feed=feed,
             judged_to=judged_to,
         )
-        remember(recorder.con, "reading", reading)
+        save_last_run(recorder.con, last_run)
 
 
 def record_outcome(

@@ -6,6 +6,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from ..fairness.alarm.results import Watch
 from ..fairness.alarm.watching import watch
 from ..fairness.data import Bools, Counts, Decisions
 from ..fairness.drift.shifts import shifts
@@ -14,7 +15,7 @@ from ..fairness.individual import individual_fairness
 from ..fairness.labels import label_key
 from ..fairness.measuring import measure
 from ..fairness.policies.parameters import Weight
-from ..fairness.results import Check, History, Measurement, Watch
+from ..fairness.results import Check, History, Measurement
 from ..fairness.tolerance import State
 from ..settings import Monitor
 from ..storage.figures import Figures, Window

@@ -13,12 +13,11 @@ from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 from ..storage import ledger, outbox
 from ..storage.ledger import SYSTEM, Entry, Head, Kind
-from ..storage.memos import recall
 from ..storage.outbox import Alert
 from ..storage.policies import set_current
 from ..storage.published import to_json, to_plain, write_file
 from ..storage.record import Change, Problem, Record
-from ..storage.status import Reading, publish_status, summarize
+from ..storage.status import load_last_run, publish_status, summarize
 from ..storage.store import open_store, transaction
 from .channels import CHANNELS
 
@@ -30,8 +29,8 @@ class Recorder:
         self.monitor, self.con = monitor, con
         self.links = ledger.stored_links(con)
         self.record = Record.of(ledger.entries(self.links))
-        self.reading = recall(con, "reading", Reading)
-        self.as_of = as_of or (self.reading.as_of if self.reading else monitor.today())
+        self.last_run = load_last_run(con)
+        self.as_of = as_of or (self.last_run.as_of if self.last_run else monitor.today())
         self._settings = _without_secrets(monitor.model_dump(mode="json"))
         self._settings_hash = ledger.digest(json.dumps(self._settings, sort_keys=True))
 
@@ -113,9 +112,7 @@ def recording(
         whole = ledger.publish_links(monitor, recorder.links)
         if whole:
             whole = _export(monitor, recorder.record.exported)
-        status = summarize(
-            recorder.record, recall(con, "reading", Reading), outbox.undelivered(con), whole
-        )
+        status = summarize(recorder.record, load_last_run(con), outbox.undelivered(con), whole)
         publish_status(monitor, status)
 
 

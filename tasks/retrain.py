@@ -8,20 +8,19 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection
 
+from ..fairness.alarm.results import Alarm
 from ..fairness.data import Decisions, Spread
 from ..fairness.errors import FairkeepError
 from ..fairness.mitigations.catalog import REMEDIES
 from ..fairness.policies.policy import VERSION_LENGTH
-from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, Rules, Verdict, worth_trying
-from ..fairness.results import Alarm
+from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, RepairVerdict, Rules, worth_trying
 from ..settings import Monitor
 from ..storage.ledger import SYSTEM, Entry, Kind, entries, stored_links
-from ..storage.memos import recall
 from ..storage.policies import load_policy, policy_folder, save_policy
 from ..storage.published import from_plain, to_plain
 from ..storage.queries import load_counts, load_decisions
 from ..storage.record import Change, Incident, Problem, Record, Stage
-from ..storage.status import Reading
+from ..storage.status import LastRun, load_last_run
 from ..storage.store import open_store
 from .measure import matured_until
 from .recording import recording
@@ -61,9 +60,9 @@ class Job:
 def retraining_due(monitor: Monitor) -> str | None:
     """A key for the attempt that the open breach now calls for, if it calls for one."""
     with open_store(monitor) as con:
-        record, reading = _read(con, monitor)
-        incident = _calling(con, monitor, record, reading)
-    return f"{incident.id}-{incident.entries[-1].seq}-{reading.as_of}" if incident else None
+        record, last_run = _read(con, monitor)
+        incident = _calling(con, monitor, record, last_run)
+    return f"{incident.id}-{incident.entries[-1].seq}-{last_run.as_of}" if incident else None
 
 
 def prepare(monitor: Monitor, request: Request) -> Job | None:
@@ -75,24 +74,24 @@ def prepare(monitor: Monitor, request: Request) -> Job | None:
     if not monitor.remedies:
         raise FairkeepError(f"{monitor.name} only watches; list a method in its remedies")
     with open_store(monitor) as con:
-        record, reading = _read(con, monitor)
-        if request.by == SYSTEM and not _calling(con, monitor, record, reading):
+        record, last_run = _read(con, monitor)
+        if request.by == SYSTEM and not _calling(con, monitor, record, last_run):
             return None
-        if not reading.feed.rows:
+        if not last_run.feed.rows:
             raise FairkeepError(
-                f"{monitor.name} has no decisions up to {reading.as_of} to learn from"
+                f"{monitor.name} has no decisions up to {last_run.as_of} to learn from"
             )
-        era = record.era(reading.as_of)
+        era = record.era(last_run.as_of)
         incident = record.open_incident(Problem.BREACH)
         return Job(
             monitor=monitor,
             request=request,
-            as_of=reading.as_of,
+            as_of=last_run.as_of,
             incident=incident,
-            alarm=_first_alarm(incident, record, reading.as_of),
+            alarm=_first_alarm(incident, record, last_run.as_of),
             attempts=_attempts(record),
             current=record.changes.get(era.change or ""),
-            decisions=_latest(con, monitor, era.start, reading.as_of),
+            decisions=_latest(con, monitor, era.start, last_run.as_of),
         )
 
 
@@ -157,7 +156,7 @@ def conclude(job: Job, result: Repair) -> str:
             "trigger": request.reason or (job.alarm.reason if job.alarm else ""),
         }
         if not (saved and result.report):
-            waiting = result.verdict is Verdict.WAITING
+            waiting = result.verdict is RepairVerdict.WAITING
             kind = Kind.WAITING if waiting else Kind.NO_SAFE_REPAIR
             told = job.incident and job.incident.last(kind)
             entry = recorder.note(kind, why, candidates=list(result.candidates), **facts)
@@ -185,25 +184,25 @@ def conclude(job: Job, result: Repair) -> str:
         return f"Proposed {id}. {report.why}"
 
 
-def _read(con: DuckDBPyConnection, monitor: Monitor) -> tuple[Record, Reading]:
-    reading = recall(con, "reading", Reading)
-    if reading is None:
+def _read(con: DuckDBPyConnection, monitor: Monitor) -> tuple[Record, LastRun]:
+    last_run = load_last_run(con)
+    if last_run is None:
         raise FairkeepError(f"{monitor.name} has not run yet; start with `fairkeep run`")
-    return Record.of(entries(stored_links(con))), reading
+    return Record.of(entries(stored_links(con))), last_run
 
 
 def _calling(
-    con: DuckDBPyConnection, monitor: Monitor, record: Record, reading: Reading
+    con: DuckDBPyConnection, monitor: Monitor, record: Record, last_run: LastRun
 ) -> Incident | None:
     """The open breach, if nobody is acting on it and there is enough new data to try (again)."""
     incident = record.open_incident(Problem.BREACH)
-    looking_back = reading.judged_to and reading.as_of < reading.judged_to
-    if not (incident and monitor.remedies and reading.alarm) or looking_back:
+    looking_back = last_run.judged_to and last_run.as_of < last_run.judged_to
+    if not (incident and monitor.remedies and last_run.alarm) or looking_back:
         return None
     declined = incident.last(Kind.REJECTED, Kind.ROLLED_BACK)
     if declined and declined.seq > incident.raised.seq:
         return None
-    current = record.changes.get(record.era(reading.as_of).change or "")
+    current = record.changes.get(record.era(last_run.as_of).change or "")
     on_trial = current and current.state is Stage.LIVE
     if on_trial or record.changes_in(Stage.PROPOSED, Stage.APPROVED):
         return None
@@ -212,10 +211,10 @@ def _calling(
         return incident
     attempt = from_plain(Attempt, last.details["attempt"])
     start = attempt.until and attempt.until + timedelta(days=1)
-    matured = matured_until(monitor, reading.as_of)
-    end = matured if matured and _waits_for_outcomes(monitor) else reading.as_of
+    matured = matured_until(monitor, last_run.as_of)
+    end = matured if matured and _waits_for_outcomes(monitor) else last_run.as_of
     new_rows = int(load_counts(con, monitor, start=start, end=end).n.sum())
-    return incident if reading.as_of > last.as_of and worth_trying([attempt], new_rows) else None
+    return incident if last_run.as_of > last.as_of and worth_trying([attempt], new_rows) else None
 
 
 def _waits_for_outcomes(monitor: Monitor) -> bool:

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from ..counting import column, counted
 from ..errors import FairkeepError
-from ..results import Watch
 from ..tolerance import Tolerance
+from .results import Watch
 from .watching import watch
 
 

@@ -12,8 +12,8 @@ from ..data import Bools, Floats, Ints
 from ..families import Family
 from ..limits import Limit
 from ..metrics import Tally
-from ..results import Alarm
 from .evidence import Rounds, change_point, daily_budget, log_worth
+from .results import Alarm
 
 _CHUNK = 20_000
 """Comparisons times rounds worked on at once, so that the arrays stay in the cache."""

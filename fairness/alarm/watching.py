@@ -14,8 +14,9 @@ from ..errors import FairkeepError
 from ..families import families
 from ..limits import limits_of
 from ..metrics import Tally, outcome_slots
-from ..results import Alarm, Check, Evidence, Verdict, Watch
+from ..results import Check, Verdict
 from ..tolerance import Definition, State, Tolerance
+from .results import Alarm, Evidence, Watch
 from .spells import Detector, Spell
 
 _MOST_POINTS = 400

@@ -11,12 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ..alarm.results import Alarm
 from ..data import Bools, Decisions, Floats, Ints
 from ..features import encoded, is_numeric, sample_rows
 from ..limits import Limit
 from ..metrics import NEGATIVE, POSITIVE
-from ..results import SMALL_CELL, Alarm, Group
-from .context import Cause, Explanation, Part
+from ..results import SMALL_CELL, Group
+from .results import Cause, Contribution, Explanation
 
 _MOST_ROWS = 8_000
 """Of each of the two groups, before and after."""
@@ -87,7 +88,9 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
     change = now - then
     amounts[Cause.REMAINDER, None] = change - sum(amounts.values())
     parts = [
-        Part(cause, feature, float(amount), float(amount / change) if abs(change) > 1e-12 else None)
+        Contribution(
+            cause, feature, float(amount), float(amount / change) if abs(change) > 1e-12 else None
+        )
         for (cause, feature), amount in amounts.items()
     ]
     parts.sort(key=lambda part: part.amount if limit.relative else -part.amount)
@@ -226,10 +229,10 @@ def _split(start: Floats, end: Floats) -> Floats:
     return slope @ (end - start) / size
 
 
-def _sentence(parts: list[Part], from_parity: bool, surely_policy: bool) -> str:
+def _sentence(parts: list[Contribution], from_parity: bool, surely_policy: bool) -> str:
     whole = "gap" if from_parity else "change"
 
-    def phrase(part: Part) -> str:
+    def phrase(part: Contribution) -> str:
         how = "the groups' difference in" if from_parity else "a shift in"
         cause = {
             Cause.FEATURE: f'{how} the feature "{part.feature}"',

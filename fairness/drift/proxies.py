@@ -8,7 +8,7 @@ from ..data import Decisions, Floats
 from ..families import families
 from ..features import levels
 from ..intervals import rate
-from .context import Missingness, Proxy
+from .results import Missingness, Proxy
 
 _WEAKEST_PROXY = 0.2
 

@@ -14,7 +14,7 @@ from ..metrics import UNREPORTED, Tally, one_sided, outcome_slots
 from ..policies.parameters import Weight
 from ..results import SMALL_CELL, Group
 from ..scores import score_bins
-from .context import BaseRateShift, ScoreShift, Shifts, WeightShift
+from .results import BaseRateShift, ScoreShift, Shifts, WeightShift
 
 # Notable takes both a size and evidence: at high volume every wobble is significant.
 _Z = 3.3

@@ -36,7 +36,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Decided:
     """A policy's decisions on some rows."""
 
     scores: Floats
@@ -52,7 +52,7 @@ class Fitted:
     policy: Policy
     selection_rate: float
     """The share that it is meant to select."""
-    outcome: Outcome
+    decided: Decided
 
 
 def scores_of(policy: Policy, rows: Decisions) -> Floats:
@@ -60,11 +60,11 @@ def scores_of(policy: Policy, rows: Decisions) -> Floats:
     return policy.score_given(frame, rows.groups)
 
 
-def apply(policy: Policy, rows: Decisions, scores: Floats | None = None) -> Outcome:
+def apply(policy: Policy, rows: Decisions, scores: Floats | None = None) -> Decided:
     """What the policy decides for logged rows, by the same code that serves it."""
     scores = scores_of(policy, rows) if scores is None else scores
     selected, drawn = policy.select(scores, rows.groups, pd.Series(rows.id, dtype=object))
-    return Outcome(scores, selected, len(drawn))
+    return Decided(scores, selected, len(drawn))
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ _COMFORTABLE = 0.9
 
 
 @dataclass(frozen=True)
-class Entry:
+class Contender:
     """A candidate and how it fared."""
 
     fitted: Fitted
@@ -27,40 +27,44 @@ class Entry:
         return self.chance >= _COMFORTABLE and self.trial.has_headroom
 
 
-def enter(gate: Gate, fitted: Fitted, objection: str | None = None) -> Entry:
-    selected, job = fitted.outcome.selected, fitted.job
-    trial = gate.trial(gate.split.choose, selected, fitted.outcome.drawn, fitted.selection_rate)
+def enter(gate: Gate, fitted: Fitted, objection: str | None = None) -> Contender:
+    selected, job = fitted.decided.selected, fitted.job
+    trial = gate.trial(gate.split.choose, selected, fitted.decided.drawn, fitted.selection_rate)
     trial = replace(trial, objection=trial.objection or objection)
     strength = None if job.method == UNMITIGATED else job.strength
     point = replace(_point(gate, job.method, strength, selected), objection=trial.objection)
-    return Entry(fitted, trial, gate.chance(trial, gate.split), point)
+    return Contender(fitted, trial, gate.chance(trial, gate.split), point)
 
 
-def pick(entries: Sequence[Entry]) -> Entry | None:
+def pick(contenders: Sequence[Contender]) -> Contender | None:
     """Of each method's mildest comfortable strength, the best; else the likeliest to pass.
 
     Best is, in this order: reading fewer attributes, drawing no lots, the more accurate.
     """
-    ready = [e for e in entries if not e.trial.objection and e.chance >= WORTH_TESTING]
-    mildest: dict[object, Entry] = {}
-    for entry in sorted(ready, key=lambda e: e.fitted.job.strength):
-        if entry.comfortable:
-            job = entry.fitted.job
-            mildest.setdefault((job.method, job.attributes, entry.fitted.policy.randomised), entry)
+    ready = [e for e in contenders if not e.trial.objection and e.chance >= WORTH_TESTING]
+    mildest: dict[object, Contender] = {}
+    for contender in sorted(ready, key=lambda e: e.fitted.job.strength):
+        if contender.comfortable:
+            job = contender.fitted.job
+            mildest.setdefault(
+                (job.method, job.attributes, contender.fitted.policy.randomised), contender
+            )
 
-    def cost(entry: Entry) -> tuple[float, ...]:
-        policy, point = entry.fitted.policy, entry.point
+    def cost(contender: Contender) -> tuple[float, ...]:
+        policy, point = contender.fitted.policy, contender.point
         return len(policy.attributes), policy.randomised, -(point.accuracy or 0), point.flipped
 
     if mildest:
         return min(mildest.values(), key=cost)
-    return max(ready, key=lambda entry: entry.chance, default=None)
+    return max(ready, key=lambda contender: contender.chance, default=None)
 
 
-def chart(gate: Gate, entries: Sequence[Entry], chosen: Entry | None) -> tuple[Candidate, ...]:
+def chart(
+    gate: Gate, contenders: Sequence[Contender], chosen: Contender | None
+) -> tuple[Candidate, ...]:
     """The current policy and every candidate, with the Pareto frontier marked."""
     points = [_point(gate, "current", None, gate.current[gate.split.choose])]
-    points += [replace(entry.point, chosen=entry is chosen) for entry in entries]
+    points += [replace(contender.point, chosen=contender is chosen) for contender in contenders]
     sign = 1 if gate.headline[0].definition.higher_is_better else -1
     # Without outcomes, leaving decisions as they are stands in for accuracy.
     merits = np.array(

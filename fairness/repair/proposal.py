@@ -43,7 +43,7 @@ class Rules:
         check_permitted(self.remedies, self.legal_basis)
 
 
-class Verdict(StrEnum):
+class RepairVerdict(StrEnum):
     """How an attempt ended."""
 
     PROPOSED = "proposed"
@@ -55,7 +55,7 @@ class Verdict(StrEnum):
 class Attempt:
     """What later attempts on the same incident must be told."""
 
-    verdict: Verdict
+    verdict: RepairVerdict
     reasons: tuple[str, ...]
     rows: int
     """How many rows it could use."""
@@ -106,7 +106,7 @@ class Candidate:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures:
+class HeldOut:
     """One group's held-out figures under one policy."""
 
     selection_rate: Estimate | None
@@ -124,8 +124,8 @@ class GroupResult:
     group: Group
     """With no attribute for everyone together."""
     n: int
-    before: Figures
-    after: Figures
+    before: HeldOut
+    after: HeldOut
     gained: int
     """Decisions that flip to favorable."""
     lost: int
@@ -213,7 +213,7 @@ class Repair:
     report: Report | None = None
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> RepairVerdict:
         return self.attempt.verdict
 
     @property
@@ -222,4 +222,4 @@ class Repair:
 
     @property
     def rows_needed(self) -> int | None:
-        return self.attempt.rows_needed if self.verdict is Verdict.WAITING else None
+        return self.attempt.rows_needed if self.verdict is RepairVerdict.WAITING else None

@@ -15,10 +15,10 @@ from ..mitigations.training import Training
 from ..policies.policy import Policy
 from ..results import Group
 from .candidates import UNMITIGATED, Fitted, Fitter, Job, apply, jobs
-from .choice import Entry, chart, enter, pick
+from .choice import Contender, chart, enter, pick
 from .comparisons import REFERENCE_SHARE, Comparisons
 from .gate import WORTH_TESTING, Gate
-from .proposal import Attempt, Repair, Rules, Verdict
+from .proposal import Attempt, Repair, RepairVerdict, Rules
 from .reject_inference import ACCEPTED_ONLY, outcome_chances, with_drawn_outcomes
 from .reporting import write_report
 from .situation import Situation, assess, current_scores
@@ -50,7 +50,11 @@ def repair(
     rows = since_change(decisions, since)
     situation = assess(rows, rules, previous)
     inputs = _digest(situation, rules, estimator)
-    if attempts and attempts[-1].inputs == inputs and attempts[-1].verdict is not Verdict.PROPOSED:
+    if (
+        attempts
+        and attempts[-1].inputs == inputs
+        and attempts[-1].verdict is not RepairVerdict.PROPOSED
+    ):
         return Repair(attempt=attempts[-1], repeated=True)
     run = _Run(situation, rules, since, attempts, alarmed, inputs)
     ended = run.prepare()
@@ -83,7 +87,7 @@ class _Run:
         """Ends the attempt, before anything is fitted, where fitting could not lead anywhere."""
         rows, split = self.rows, self.split
         if not self.situation.remedies:
-            return self._end(Verdict.NO_SAFE_REPAIR, *self.situation.obstacles)
+            return self._end(RepairVerdict.NO_SAFE_REPAIR, *self.situation.obstacles)
         if split.rows < FEWEST_ROWS:
             return self._wait(FEWEST_ROWS - split.rows, "even to tell how many the test needs")
         if rows.outcome is not None:
@@ -94,7 +98,7 @@ class _Run:
                 )
         comparisons = Comparisons(rows)
         if not ((comparisons.share >= REFERENCE_SHARE)[comparisons.low]).any():
-            return self._end(Verdict.NO_SAFE_REPAIR, _ONE_GROUP)
+            return self._end(RepairVerdict.NO_SAFE_REPAIR, _ONE_GROUP)
         current = self.situation.current
         self.gate = gate = Gate(
             comparisons,
@@ -105,40 +109,46 @@ class _Run:
             alarmed=self.alarmed,
         )
         if self.since and self._only_overrides():
-            return self._end(Verdict.NO_SAFE_REPAIR, _OVERRIDES, more=self._much_more())
+            return self._end(RepairVerdict.NO_SAFE_REPAIR, _OVERRIDES, more=self._much_more())
         if self.rules.selection_rate is None and current[split.seen].mean() in (0, 1):
-            return self._end(Verdict.NO_SAFE_REPAIR, _ALL_ALIKE, more=self._much_more())
+            return self._end(RepairVerdict.NO_SAFE_REPAIR, _ALL_ALIKE, more=self._much_more())
         if (more := gate.rows_needed()) is None:
             reason = _TOO_FINE.format(self.rules.max_rows)
-            return self._end(Verdict.NO_SAFE_REPAIR, reason, more=self._much_more())
+            return self._end(RepairVerdict.NO_SAFE_REPAIR, reason, more=self._much_more())
         return self._wait(more, "to test a repair with confidence") if more else None
 
     def search(self, previous: Policy | None, estimator: Any, spread: Spread) -> Repair:
         gate = self.gate
         fitted, failures = self._fit(estimator, spread)
-        entries = [self._entry(one) for one in fitted]
-        remedies = [entry for entry in entries if entry.fitted.job.method != UNMITIGATED]
+        contenders = [self._contender(one) for one in fitted]
+        remedies = [
+            contender for contender in contenders if contender.fitted.job.method != UNMITIGATED
+        ]
         chosen = pick(remedies)
-        candidates = chart(gate, entries, chosen)
+        candidates = chart(gate, contenders, chosen)
         if chosen is None:
             return replace(self._unchosen(remedies, failures), candidates=candidates)
 
         policy, test = chosen.fitted.policy, self.split.test
-        outcome = apply(policy, self.rows.take(test))
-        trial = gate.trial(test, outcome.selected, outcome.drawn, chosen.fitted.selection_rate)
+        decided = apply(policy, self.rows.take(test))
+        trial = gate.trial(test, decided.selected, decided.drawn, chosen.fitted.selection_rate)
         name = f"{policy.method} at strength {policy.strength:g}"
         objection = trial.objection or self._later_objection(policy)
-        if objection := objection or self._individual_objection(test, outcome.selected):
+        if objection := objection or self._individual_objection(test, decided.selected):
             reason = f"{name} failed on the held-out rows: {objection}."
-            ended = self._end(Verdict.NO_SAFE_REPAIR, reason, more=self._much_more(), tested=True)
+            ended = self._end(
+                RepairVerdict.NO_SAFE_REPAIR, reason, more=self._much_more(), tested=True
+            )
         elif not trial.passed:
             reason = f"for a new test, since the last could not confirm {trial.weakest} for {name}"
             ended = self._wait(self.split.test_rows, reason, tested=True)
         else:
             report = write_report(
-                self.situation, gate, chosen, outcome, candidates, previous, self.since, failures
+                self.situation, gate, chosen, decided, candidates, previous, self.since, failures
             )
-            ended = self._end(Verdict.PROPOSED, report.why, more=self.split.test_rows, tested=True)
+            ended = self._end(
+                RepairVerdict.PROPOSED, report.why, more=self.split.test_rows, tested=True
+            )
             ended = replace(ended, policy=policy, report=report)
         return replace(ended, candidates=candidates)
 
@@ -194,36 +204,36 @@ class _Run:
             return None
         return f"like people agree in {check.figure.value:.2f} of decisions, under {limit:g}"
 
-    def _entry(self, fitted: Fitted) -> Entry:
-        objection = self._individual_objection(self.split.choose, fitted.outcome.selected)
+    def _contender(self, fitted: Fitted) -> Contender:
+        objection = self._individual_objection(self.split.choose, fitted.decided.selected)
         return enter(self.gate, fitted, objection)
 
-    def _unchosen(self, entries: list[Entry], failures: list[str]) -> Repair:
+    def _unchosen(self, contenders: list[Contender], failures: list[str]) -> Repair:
         gate, most = self.gate, self.rules.max_rows
-        hopeful = [entry for entry in entries if not entry.trial.objection]
+        hopeful = [contender for contender in contenders if not contender.trial.objection]
         for more in (round(self.split.rows * share) for share in (0.1, 0.25)) if hopeful else ():
             split = self.split.grown(more, most)
-            best = max(hopeful, key=lambda entry: gate.chance(entry.trial, split))
+            best = max(hopeful, key=lambda contender: gate.chance(contender.trial, split))
             if gate.chance(best.trial, split) >= WORTH_TESTING:
                 return self._wait(more, f"to confirm {best.trial.weakest}")
         if hopeful and self.split.rows < most:
             # The margin is too unsure to say how many rows would do, and a look costs no test.
-            weakest = max(hopeful, key=lambda entry: entry.chance).trial.weakest
+            weakest = max(hopeful, key=lambda contender: contender.chance).trial.weakest
             return self._wait(
                 self.split.rows // 4, f"for another look at {weakest}, which is close"
             )
-        closest: dict[str, Entry] = {}
-        for entry in sorted(entries, key=lambda e: -e.trial.surplus.min()):
-            closest.setdefault(entry.point.method, entry)
+        closest: dict[str, Contender] = {}
+        for contender in sorted(contenders, key=lambda e: -e.trial.surplus.min()):
+            closest.setdefault(contender.point.method, contender)
         reasons = [
-            f"{method} came closest at strength {entry.point.strength:g}, but "
-            f"{entry.trial.objection or entry.trial.weakest + ' could not be confirmed'}."
-            for method, entry in closest.items()
+            f"{method} came closest at strength {contender.point.strength:g}, but "
+            f"{contender.trial.objection or contender.trial.weakest + ' could not be confirmed'}."
+            for method, contender in closest.items()
         ]
         advice = ["Fix the cause in the data, or list more remedies."] if reasons else []
         advice += [ACCEPTED_ONLY] * self.situation.accepted_only
         return self._end(
-            Verdict.NO_SAFE_REPAIR, *reasons, *failures, *advice, more=self._much_more()
+            RepairVerdict.NO_SAFE_REPAIR, *reasons, *failures, *advice, more=self._much_more()
         )
 
     def _much_more(self) -> int:
@@ -232,10 +242,10 @@ class _Run:
     def _wait(self, more: int, purpose: str, *, tested: bool = False) -> Repair:
         kind = "rows" if self.rows.outcome is None else "rows with matured outcomes"
         reason = f"About {more:,} more {kind} are needed {purpose}; there are {self.split.rows:,}."
-        return self._end(Verdict.WAITING, reason, more=more, tested=tested)
+        return self._end(RepairVerdict.WAITING, reason, more=more, tested=tested)
 
     def _end(
-        self, verdict: Verdict, *reasons: str, more: int | None = None, tested: bool = False
+        self, verdict: RepairVerdict, *reasons: str, more: int | None = None, tested: bool = False
     ) -> Repair:
         usable = self.split.rows
         attempt = Attempt(

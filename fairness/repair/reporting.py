@@ -13,12 +13,12 @@ from ..mitigations.catalog import REMEDIES
 from ..policies.parameters import Parameters
 from ..policies.policy import Policy
 from ..results import SMALL_CELL, Estimate, Group
-from .candidates import Outcome
-from .choice import Entry
+from .candidates import Decided
+from .choice import Contender
 from .comparisons import REFERENCE_SHARE
 from .gate import Gate
 from .importance import importances
-from .proposal import Candidate, CheckResult, Figures, GroupResult, Period, Report
+from .proposal import Candidate, CheckResult, GroupResult, HeldOut, Period, Report
 from .reject_inference import ACCEPTED_ONLY
 from .situation import Situation
 
@@ -30,20 +30,20 @@ _NOTABLE = 0.02
 def write_report(
     situation: Situation,
     gate: Gate,
-    chosen: Entry,
-    outcome: Outcome,
+    chosen: Contender,
+    decided: Decided,
     candidates: tuple[Candidate, ...],
     previous: Policy | None,
     since: date | None,
     failures: Sequence[str],
 ) -> Report:
-    """`outcome` holds the policy's decisions on the test part."""
+    """`decided` holds the policy's decisions on the test part."""
     policy, test = chosen.fitted.policy, gate.split.test
     rows = situation.rows.take(test)
-    overall, *groups = _groups(situation, gate, outcome, policy)
-    change = gate.accuracy_change(test, outcome.selected)
+    overall, *groups = _groups(situation, gate, decided, policy)
+    change = gate.accuracy_change(test, decided.selected)
     reach = 0.0 if change is None else intervals.Z95 * change[1]
-    levelled = _levelled_down(gate, outcome.selected)
+    levelled = _levelled_down(gate, decided.selected)
     shown = tuple(result for result in groups if result.n >= SMALL_CELL)
     notes = [
         *(
@@ -52,7 +52,7 @@ def write_report(
             else []
         ),
         *_effects(shown),
-        *_limits(situation, gate, policy, outcome),
+        *_limits(situation, gate, policy, decided),
         *situation.notes,
         *failures,
     ]
@@ -72,13 +72,13 @@ def write_report(
         before=previous.parameters if previous else Parameters(),
         after=policy.parameters,
         definition=gate.headline[0].definition,
-        checks=tuple(_checks(gate, outcome.selected)),
+        checks=tuple(_checks(gate, decided.selected)),
         overall=overall,
         groups=shown,
         accuracy_change=change and Estimate(change[0], change[0] - reach, change[0] + reach),
         levelling_down=levelled is not None,
         candidates=candidates,
-        periods=tuple(_periods(situation, gate, chosen, outcome)),
+        periods=tuple(_periods(situation, gate, chosen, decided)),
         importances=importances(rows, gate.current[test], situation.base, policy)
         if refitted
         else (),
@@ -86,7 +86,7 @@ def write_report(
     )
 
 
-def _why(gate: Gate, chosen: Entry, candidates: Sequence[Candidate]) -> str:
+def _why(gate: Gate, chosen: Contender, candidates: Sequence[Candidate]) -> str:
     policy = chosen.fitted.policy
     tried = [c for c in candidates if c.strength is not None]
     if chosen.comfortable:
@@ -102,7 +102,7 @@ def _why(gate: Gate, chosen: Entry, candidates: Sequence[Candidate]) -> str:
     )
 
 
-def _groups(situation: Situation, gate: Gate, new: Outcome, policy: Policy) -> list[GroupResult]:
+def _groups(situation: Situation, gate: Gate, new: Decided, policy: Policy) -> list[GroupResult]:
     """Everyone together, then each group."""
     c, test = gate.comparisons, gate.split.test
     old, recorded = gate.current[test], c.outcome[test]
@@ -112,7 +112,7 @@ def _groups(situation: Situation, gate: Gate, new: Outcome, policy: Policy) -> l
     def total(values: np.ndarray) -> Floats:
         return np.append(values.sum(), c.total(test, values))
 
-    def figures(selected: Bools, scores: Floats | None) -> list[Figures]:
+    def figures(selected: Bools, scores: Floats | None) -> list[HeldOut]:
         def rate(hits: Bools, among: Bools) -> intervals.Bounds:
             return intervals.rate(total(hits & among), total(among))
 
@@ -124,7 +124,7 @@ def _groups(situation: Situation, gate: Gate, new: Outcome, policy: Policy) -> l
             scored = known & np.isfinite(scores)
             error = intervals.divide(total(np.where(scored, scores - recorded, 0)), total(scored))
         return [
-            Figures(
+            HeldOut(
                 selection_rate=chosen.estimate(at),
                 tpr=tpr.estimate(at),
                 fpr=fpr.estimate(at),
@@ -172,10 +172,12 @@ def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
                 )
 
 
-def _periods(situation: Situation, gate: Gate, chosen: Entry, outcome: Outcome) -> Iterator[Period]:
+def _periods(
+    situation: Situation, gate: Gate, chosen: Contender, decided: Decided
+) -> Iterator[Period]:
     split, days = gate.split, situation.rows.day
     start = split.choose.start
-    selected = np.concatenate([chosen.fitted.outcome.selected, outcome.selected])
+    selected = np.concatenate([chosen.fitted.decided.selected, decided.selected])
     marks = np.linspace(start, split.rows, _PERIODS, endpoint=False).astype(int)
     edges = np.unique([*np.maximum(days.searchsorted(days[marks]), start), split.rows])
     for first, end in pairwise(edges.tolist()):
@@ -216,10 +218,10 @@ def _effects(results: Sequence[GroupResult]) -> Iterator[str]:
             )
 
 
-def _limits(situation: Situation, gate: Gate, policy: Policy, outcome: Outcome) -> Iterator[str]:
+def _limits(situation: Situation, gate: Gate, policy: Policy, decided: Decided) -> Iterator[str]:
     """What the figures do not show."""
     rows, test = situation.rows, gate.split.test
-    if gate.accuracy_change(test, outcome.selected) is None:
+    if gate.accuracy_change(test, decided.selected) is None:
         yield "Accuracy was not tested, since no matured outcomes could be used."
     elif situation.accepted_only:
         yield ACCEPTED_ONLY
@@ -231,12 +233,12 @@ def _limits(situation: Situation, gate: Gate, policy: Policy, outcome: Outcome) 
             "recommendations; a new policy does not repair overrides."
         )
     if policy.randomised:
-        yield f"{outcome.drawn / len(outcome.selected):.1%} of decisions are drawn by lot."
+        yield f"{decided.drawn / len(decided.selected):.1%} of decisions are drawn by lot."
     if policy.attributes:
         yield f"The policy reads {' and '.join(policy.attributes)} at decision time."
     if rows.segment is not None:
         segment = rows.segment.codes[test].astype(int) + 1
-        moves = np.abs(np.bincount(segment, outcome.selected * 1.0 - gate.current[test]))
+        moves = np.abs(np.bincount(segment, decided.selected * 1.0 - gate.current[test]))
         n = np.bincount(segment)
         if (moves > _NOTABLE * n + np.sqrt(n)).any():
             yield "The same thresholds serve all segments, and some segments' selection rates move."

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from fairkeep.dashboards.charts import history_chart, score_charts
 from fairkeep.dashboards.plot import day_axis, number_axis
 from fairkeep.dashboards.tables import Table, beside, figure
-from fairkeep.fairness.drift.context import ScoreShift
+from fairkeep.fairness.drift.results import ScoreShift
 from fairkeep.fairness.results import Estimate, Group, Point, Series
 from fairkeep.fairness.tolerance import Definition
 

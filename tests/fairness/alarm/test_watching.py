@@ -11,13 +11,14 @@ from scipy.stats import binom
 
 from fairkeep.fairness import backtest
 from fairkeep.fairness.alarm.evidence import Rounds, daily_budget
+from fairkeep.fairness.alarm.results import Watch
 from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import UNKNOWN, Counts
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.history import history
 from fairkeep.fairness.limits import limits_of
 from fairkeep.fairness.metrics import Tally
-from fairkeep.fairness.results import Check, Group, Verdict, Watch
+from fairkeep.fairness.results import Check, Group, Verdict
 from fairkeep.fairness.tolerance import FOUR_FIFTHS, Definition, State, Tolerance
 
 START = date(2026, 1, 1)

@@ -9,7 +9,7 @@ from scipy.stats import ks_2samp
 
 from fairkeep.fairness import reweighing_weights
 from fairkeep.fairness.data import UNKNOWN, Counts
-from fairkeep.fairness.drift.context import Shifts
+from fairkeep.fairness.drift.results import Shifts
 from fairkeep.fairness.drift.shifts import shifts
 from fairkeep.fairness.measuring import measure
 from fairkeep.fairness.policies.parameters import Weight

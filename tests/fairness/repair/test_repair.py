@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from fairkeep.fairness.data import UNKNOWN
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.mitigations.catalog import REMEDIES
-from fairkeep.fairness.repair.proposal import Attempt, Report, Rules, Verdict, worth_trying
+from fairkeep.fairness.repair.proposal import Attempt, RepairVerdict, Report, Rules, worth_trying
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.fairness.results import Group
 from fairkeep.fairness.tolerance import Tolerance
@@ -73,7 +73,7 @@ def test_report_and_attempt_survive_json_and_name_no_person(proposed):
 
 def test_waiting_names_a_number_of_rows_that_is_enough_to_start():
     early = repair(logged(NIGHT), Rules(), since=FIRST_DAY)
-    assert early.verdict is Verdict.WAITING
+    assert early.verdict is RepairVerdict.WAITING
     assert f"{early.rows_needed:,}" in early.reasons[0]
     assert not worth_trying([early.attempt], early.rows_needed - 1)
     assert worth_trying([early.attempt], early.rows_needed)
@@ -83,21 +83,21 @@ def test_waiting_names_a_number_of_rows_that_is_enough_to_start():
 @pytest.mark.parametrize("rules", [Rules(), THRESHOLDS])
 def test_no_rows_since_the_change_means_waiting(rules):
     for rows in (logged(), logged().take(slice(0))):
-        assert repair(rows, rules, since=FIRST_DAY + timedelta(99)).verdict is Verdict.WAITING
+        assert repair(rows, rules, since=FIRST_DAY + timedelta(99)).verdict is RepairVerdict.WAITING
 
 
 def test_a_call_with_nothing_new_fits_nothing():
     rules = Rules(remedies=("drop_proxies",))
     first = repair(logged(), rules)
     again = repair(logged(), rules, attempts=[first.attempt], spread=None)
-    assert first.verdict is Verdict.NO_SAFE_REPAIR
+    assert first.verdict is RepairVerdict.NO_SAFE_REPAIR
     assert again.repeated
     assert again.attempt == first.attempt
-    assert repair(logged(), Rules(), attempts=[first.attempt]).verdict is Verdict.PROPOSED
+    assert repair(logged(), Rules(), attempts=[first.attempt]).verdict is RepairVerdict.PROPOSED
 
 
 def test_a_later_test_uses_only_new_rows_at_a_stricter_level(proposed):
-    assert repair(logged(), Rules(), attempts=[proposed.attempt]).verdict is Verdict.WAITING
+    assert repair(logged(), Rules(), attempts=[proposed.attempt]).verdict is RepairVerdict.WAITING
     later = repair(logged(42_000), Rules(), attempts=[proposed.attempt]).report
     assert later.parts[2].first_day > proposed.report.parts[2].last_day
     assert (proposed.report.confidence, later.confidence) == pytest.approx((0.975, 1 - 0.05 / 6))
@@ -107,7 +107,7 @@ def test_a_policy_that_only_looked_good_fails_on_the_latest_rows():
     rows, worse = logged(), logged(world=World(test_drop=0.8))
     rows.features.iloc[18_000:] = worse.features.iloc[18_000:]
     result = repair(rows, Rules())
-    assert (result.verdict, result.policy) == (Verdict.NO_SAFE_REPAIR, None)
+    assert (result.verdict, result.policy) == (RepairVerdict.NO_SAFE_REPAIR, None)
     assert result.attempt.tested
     assert "failed on the held-out rows" in result.reasons[0]
 
@@ -176,7 +176,7 @@ def test_thresholds_after_a_refit_keep_its_model_and_show_the_old_weights(propos
 )
 def test_no_safe_repair_says_why(changes, rules, cause):
     result = repair(logged(**changes), rules)
-    assert result.verdict is Verdict.NO_SAFE_REPAIR
+    assert result.verdict is RepairVerdict.NO_SAFE_REPAIR
     assert cause in " ".join(result.reasons)
 
 
@@ -191,13 +191,13 @@ def test_no_safe_repair_says_why(changes, rules, cause):
 )
 def test_an_unfit_estimator_never_passes(estimator, remedy, cause):
     result = repair(logged(), Rules(remedies=(remedy,), max_accuracy_loss=1), estimator=estimator)
-    assert result.verdict is Verdict.NO_SAFE_REPAIR
+    assert result.verdict is RepairVerdict.NO_SAFE_REPAIR
     assert cause in " ".join(result.reasons)
 
 
 def test_overrides_are_not_blamed_on_the_model():
     result = repair(logged(world=World(overrides=0.4)), Rules(), since=FIRST_DAY)
-    assert result.verdict is Verdict.NO_SAFE_REPAIR
+    assert result.verdict is RepairVerdict.NO_SAFE_REPAIR
     assert "overriding" in result.reasons[0]
     both = repair(logged(world=replace(DRIFTED, overrides=0.2)), Rules(), since=FIRST_DAY)
     assert any("does not repair overrides" in note for note in both.report.notes)
@@ -254,7 +254,7 @@ def test_equalized_odds_are_repaired():
 
 def test_repeat_applicants_count_once():
     result = repair(logged(person=(np.arange(30_000) % 1000).astype(object)), Rules())
-    assert (result.verdict, result.attempt.rows) == (Verdict.WAITING, 1000)
+    assert (result.verdict, result.attempt.rows) == (RepairVerdict.WAITING, 1000)
 
 
 def test_an_attribute_that_plays_no_part_does_not_hold_up_the_repair():

@@ -74,8 +74,8 @@ class Cause(StrEnum):
 
 
 @dataclass(frozen=True)
-class Part:
-    """One cause's contribution, in the units of the check's figure."""
+class Contribution:
+    """One cause's part of the step, in the units of the check's figure."""
 
     cause: Cause
     feature: str | None
@@ -94,7 +94,7 @@ class Explanation:
     after: float | None = None
     from_parity: bool = False
     """With no earlier time within tolerance, `before` is parity: the whole gap is explained."""
-    parts: tuple[Part, ...] = ()
+    parts: tuple[Contribution, ...] = ()
 
 
 @dataclass(frozen=True)
