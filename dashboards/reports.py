@@ -8,8 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..fairness.errors import FairkeepError
-from ..storage.ledger import Kind
-from ..storage.published import to_json, write_file
+from ..storage.ledger import Kind, as_json_lines
+from ..storage.published import write_file
 from .change import ChangeView
 from .context import ledger_table
 from .monitor import MonitorView
@@ -29,7 +29,7 @@ def write_report(view: MonitorView | ChangeView, out: Path, audit_pack: bool = F
         settings = recorded.details["settings"] if recorded else {}
         pack = {"settings": settings, "recorded": recorded}
         files["ledger.csv"] = ledger_table(snapshot.record.entries).csv()
-        files["ledger.jsonl"] = b"".join(to_json(link) + b"\n" for link in snapshot.links)
+        files["ledger.jsonl"] = as_json_lines(snapshot.links)
         files["settings.json"] = json.dumps(settings, indent=2, ensure_ascii=False).encode()
     style = (STATIC / "style.css").read_text(encoding="utf-8")
     page = render(

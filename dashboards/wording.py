@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from ..fairness.results import Verdict
 from ..fairness.tolerance import Definition, State
-from ..storage.record import Problem, Stage
+from ..storage.record import HEADLINES, Stage
 from .tables import Badge
 
 STATES = {
@@ -29,13 +29,7 @@ STAGES = {
     Stage.SUPERSEDED: Badge("Superseded"),
     Stage.ROLLED_BACK: Badge("Rolled back"),
 }
-PROBLEMS = {
-    Problem.BREACH: "Fairness breach",
-    Problem.STALE: "The decision feed has stopped",
-    Problem.REFUSED: "A log was refused",
-    Problem.FAILURE: "The nightly run failed",
-    Problem.RETRAINING: "Retraining failed",
-}
+PROBLEMS = {problem: began.capitalize() for problem, (began, _) in HEADLINES.items()}
 QUESTIONS = {
     Definition.SELECTION_RATIO: "Is each group selected nearly as often as any other?",
     Definition.DEMOGRAPHIC_PARITY: "Are the groups' selection rates close together?",

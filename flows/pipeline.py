@@ -11,7 +11,7 @@ from ..fairness.errors import FairkeepError
 from ..settings import Monitor, Settings
 from ..storage.figures import Figures, publish_drift, publish_figures
 from ..storage.health import Ingested
-from ..storage.published import exclusive
+from ..storage.locks import exclusive
 from ..storage.record import Problem
 from ..storage.status import Status, mark_failed, read_status
 from ..tasks import drift, measure, retrain

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from .store import copy_store, hold, open_store, replace_store
+from .locks import exclusive
+from .store import RUN_PATIENCE, copy_store, open_store, replace_store
 
 
 def backup(monitor: Monitor, destination: Path) -> Path:
@@ -40,7 +41,7 @@ def restore(monitor: Monitor, source: Path) -> None:
     store, folder = source / monitor.store.name, source / monitor.name
     if not store.is_file() or not folder.is_dir():
         raise FairkeepError(f"{source} holds no whole backup of {monitor.name}; name one that does")
-    with hold(monitor):
+    with exclusive(monitor, "store", RUN_PATIENCE):
         if monitor.store.exists():
             raise FairkeepError(f"{monitor.store} exists; move it away, then restore")
         _copy_folder(folder, monitor.folder)

@@ -15,12 +15,13 @@ from .corrections import remove, remove_renamed, settle
 from .counting import Stale, recount
 from .erasure import expire
 from .feeds import Feed, feeds_of, label_fields
+from .folders import Folder, Progress
 from .health import Ingested, Refusal
 from .intake import Intake
+from .pulling import pull
 from .reading.files import list_files, shown
 from .reading.jobs import Plan
 from .reading.sheet import UnusableFileError
-from .sources import Folder, Progress, pull
 from .store import scalar, transaction
 
 _VOCABULARY_ROWS = 20

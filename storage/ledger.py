@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 SYSTEM = "fairkeep"
 """The actor of entries that no person made."""
+MAX_NAME = 100
 
 
 class Kind(StrEnum):
@@ -93,6 +94,20 @@ class Link:
     seq: int
     entry: str
     hash: str
+
+
+def name_key(name: str) -> str:
+    """What two spellings of one actor's name share."""
+    return name.strip().casefold()
+
+
+def is_persons_name(name: str) -> bool:
+    key = name_key(name)
+    return 0 < len(key) <= MAX_NAME and key.isprintable() and key != SYSTEM
+
+
+def as_json_lines(links: Sequence[Link]) -> bytes:
+    return b"".join(to_json(link) + b"\n" for link in links)
 
 
 def digest(text: str) -> str:
@@ -169,7 +184,7 @@ def publish_links(monitor: Monitor, links: Sequence[Link]) -> bool:
     """
     head = noted_head(monitor)
     whole = not chain_faults(links, head)
-    write_file(monitor.folder / "ledger.jsonl", b"".join(to_json(link) + b"\n" for link in links))
+    write_file(monitor.folder / "ledger.jsonl", as_json_lines(links))
     if whole and head != head_of(links):
         write_file(monitor.folder / "ledger.head", to_json(head_of(links)))
     return whole

@@ -1,17 +1,12 @@
 """Files of aggregates beside the store. Readers use these, so they never wait for a run."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
-
-from ..fairness.errors import FairkeepError
-from ..settings import Monitor
 
 T = TypeVar("T")
 
@@ -48,22 +43,6 @@ def write_file(path: Path, content: bytes) -> None:
             Path(draft.name).replace(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
-
-
-@contextmanager
-def exclusive(monitor: Monitor, work: str) -> Iterator[None]:
-    """Waits until no other process is doing this kind of work for the monitor."""
-    from filelock import FileLock
-
-    lock = FileLock(monitor.folder / f"{work}.lock", mode=0o600)
-    try:
-        monitor.folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        monitor.folder.mkdir(mode=0o700, exist_ok=True)
-        held = lock.acquire()
-    except OSError as error:
-        raise FairkeepError(f"cannot write in {monitor.folder}: {error.strerror}") from None
-    with held:
-        yield
 
 
 def read_file(kind: type[T], path: Path) -> T | None:

@@ -22,6 +22,16 @@ class Problem(StrEnum):
     """The retraining flow fails, though the nightly one works."""
 
 
+HEADLINES = {
+    Problem.BREACH: ("fairness breach", "back within tolerance"),
+    Problem.STALE: ("the decision feed has stopped", "decisions are arriving again"),
+    Problem.REFUSED: ("a log was refused", "every log is being read again"),
+    Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
+    Problem.RETRAINING: ("retraining failed", "retraining works again"),
+}
+"""How each problem is told of: when it begins, and when it ends."""
+
+
 class Stage(StrEnum):
     """The states of a change, named as the entries that lead to them."""
 

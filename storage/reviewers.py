@@ -11,10 +11,9 @@ from pydantic import ValidationError
 
 from ..fairness.errors import FairkeepError
 from ..settings import Settings
-from .ledger import SYSTEM, digest
+from .ledger import MAX_NAME, digest, is_persons_name, name_key
 from .published import read_file, to_json, write_file
 
-MAX_NAME = 100
 LINK_LIFE = timedelta(minutes=15)
 
 
@@ -43,25 +42,25 @@ def reviewers(settings: Settings) -> list[Reviewer]:
 
 
 def find_reviewer(settings: Settings, name: str) -> Reviewer | None:
-    return _read(settings).get(_folded(name))
+    return _read(settings).get(name_key(name))
 
 
 def add_reviewer(settings: Settings, name: str) -> str:
     """Enrols a person and returns their key, which cannot be shown again."""
     key = _secret()
     with _editing(settings) as roster:
-        reviewer = roster.get(_folded(name)) or _new(name)
+        reviewer = roster.get(name_key(name)) or _new(name)
         if reviewer.key:
             raise FairkeepError(
                 f"{reviewer.name} is already a reviewer; to replace the key, remove them first"
             )
-        roster[_folded(name)] = replace(reviewer, key=digest(key))
+        roster[name_key(name)] = replace(reviewer, key=digest(key))
     return key
 
 
 def remove_reviewer(settings: Settings, name: str) -> None:
     with _editing(settings) as roster:
-        if not roster.pop(_folded(name), None):
+        if not roster.pop(name_key(name), None):
             raise FairkeepError(f"no reviewer {name!r}; `fairkeep reviewer list` names them")
 
 
@@ -75,10 +74,10 @@ def issue_link(settings: Settings, name: str) -> str:
     """A token that signs this person in once, within `LINK_LIFE`. It enrols a new name."""
     token = _secret()
     with _editing(settings) as roster:
-        reviewer = roster.get(_folded(name)) or _new(name)
+        reviewer = roster.get(name_key(name)) or _new(name)
         links = {link: end for link, end in reviewer.links.items() if end > _now()}
         links[digest(token)] = _now() + LINK_LIFE
-        roster[_folded(name)] = replace(reviewer, links=links)
+        roster[name_key(name)] = replace(reviewer, links=links)
     return token
 
 
@@ -98,15 +97,10 @@ def _secret() -> str:
     return secrets.token_hex(24)
 
 
-def _folded(name: str) -> str:
-    return name.strip().casefold()
-
-
 def _new(name: str) -> Reviewer:
-    name = name.strip()
-    if not (0 < len(name) <= MAX_NAME and name.isprintable()) or _folded(name) == SYSTEM:
+    if not is_persons_name(name):
         raise FairkeepError(f"name the reviewer as a person, in 1 to {MAX_NAME} visible characters")
-    return Reviewer(name)
+    return Reviewer(name.strip())
 
 
 def _read(settings: Settings) -> dict[str, Reviewer]:

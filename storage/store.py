@@ -3,26 +3,28 @@
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import duckdb
 from duckdb import DuckDBPyConnection
-from filelock import FileLock, Timeout
 
-from ..fairness.errors import FairkeepError
 from ..settings import Monitor
+from .locks import exclusive
 from .schema import migrate
+
+RUN_PATIENCE = 3600
+"""Seconds that a run waits for another to let go of the store."""
 
 
 @contextmanager
-def open_store(monitor: Monitor, wait: float = 3600) -> Iterator[DuckDBPyConnection]:
+def open_store(monitor: Monitor, wait: float = RUN_PATIENCE) -> Iterator[DuckDBPyConnection]:
     """A connection to the migrated store, after at most `wait` seconds behind another holder.
 
     Reviews wait while this is held, so load what you need and compute outside it. Do not nest it.
     """
-    with hold(monitor, wait), _private_files():
+    with exclusive(monitor, "store", wait), _private_files():
         # A killed run may have left either behind, with rows in it.
         for leftover in ("spill", "draft"):
             shutil.rmtree(beside(monitor, leftover), ignore_errors=True)
@@ -35,16 +37,6 @@ def open_store(monitor: Monitor, wait: float = 3600) -> Iterator[DuckDBPyConnect
             due = scalar(con, "SELECT count(*) FROM scrub")
         if due:
             replace_store(monitor, monitor.store)
-
-
-def hold(monitor: Monitor, wait: float = 3600) -> AbstractContextManager[object]:
-    """Keeps every other process and thread away from the monitor's store."""
-    monitor.store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    monitor.folder.mkdir(mode=0o700, exist_ok=True)
-    try:
-        return FileLock(monitor.folder / "store.lock", mode=0o600).acquire(timeout=wait)
-    except Timeout:
-        raise FairkeepError(f"{monitor.name} is busy with another run; try again shortly") from None
 
 
 def beside(monitor: Monitor, ending: str) -> Path:

@@ -6,7 +6,7 @@ from ..settings import Monitor
 from ..storage.erasure import forget
 from ..storage.figures import publish_drift
 from ..storage.ledger import Kind
-from ..storage.published import exclusive
+from ..storage.locks import exclusive
 from .recording import recording
 from .review import Signature
 

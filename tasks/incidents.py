@@ -7,19 +7,12 @@ from ..settings import Monitor
 from ..storage.health import FeedHealth
 from ..storage.ledger import Kind
 from ..storage.queries import feed_health
-from ..storage.record import Incident, Problem, Stage
+from ..storage.record import HEADLINES, Incident, Problem, Stage
 from ..storage.status import AlarmStatus, LastRun, save_last_run
 from .breaches import follow_breaches, individual_sentence
 from .measure import Judgement
 from .recording import Recorder, recording
 
-_TITLES = {
-    Problem.BREACH: ("fairness breach", "back within tolerance"),
-    Problem.STALE: ("the decision feed has stopped", "decisions are arriving again"),
-    Problem.REFUSED: ("a log was refused", "every log is being read again"),
-    Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
-    Problem.RETRAINING: ("retraining failed", "retraining works again"),
-}
 _FILES_NAMED = 3
 
 
@@ -67,7 +60,7 @@ def record_outcome(
 def track(recorder: Recorder, problem: Problem, trouble: str | None) -> None:
     """Keeps one incident open for as long as there is `trouble`."""
     incident = recorder.record.open_incident(problem)
-    began, ended = _TITLES[problem]
+    began, ended = HEADLINES[problem]
     if trouble and not incident:
         recorder.alert(recorder.open(problem, trouble), began, trouble)
     elif incident and not trouble:
@@ -132,7 +125,7 @@ def _remind_of(recorder: Recorder, incident: Incident) -> None:
     if due:
         entry = recorder.note(Kind.REMINDED, "Still open.", incident=incident.id)
         quiet = f"To stop reminders: fairkeep acknowledge {incident.id} --reason TEXT"
-        title = f"still open since {incident.opened.as_of}: {_TITLES[incident.problem][0]}"
+        title = f"still open since {incident.opened.as_of}: {HEADLINES[incident.problem][0]}"
         recorder.alert(entry, title, incident.raised.reason, quiet)
 
 

@@ -6,8 +6,8 @@ from uuid import uuid4
 
 from ..settings import Alerts, Monitor
 from ..storage import outbox
+from ..storage.locks import exclusive
 from ..storage.outbox import Alert
-from ..storage.published import exclusive
 from ..storage.store import open_store
 from .channels import CHANNELS, Refused, addresses
 from .recording import recording

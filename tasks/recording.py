@@ -18,7 +18,7 @@ from ..storage.policies import set_current
 from ..storage.published import to_json, to_plain, write_file
 from ..storage.record import Change, Problem, Record
 from ..storage.status import load_last_run, publish_status, summarize
-from ..storage.store import open_store, transaction
+from ..storage.store import RUN_PATIENCE, open_store, transaction
 from .channels import CHANNELS
 
 
@@ -99,7 +99,7 @@ class Recorder:
 
 @contextmanager
 def recording(
-    monitor: Monitor, as_of: date | None = None, wait: float = 3600
+    monitor: Monitor, as_of: date | None = None, wait: float = RUN_PATIENCE
 ) -> Iterator[Recorder]:
     """Keeps all that is noted inside, or nothing; then publishes the result for readers."""
     with open_store(monitor, wait) as con:

@@ -7,13 +7,12 @@ from datetime import date
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from ..storage.ledger import SYSTEM, Kind, chain_faults, noted_head
+from ..storage.ledger import Kind, chain_faults, is_persons_name, name_key, noted_head
 from ..storage.record import IN_FORCE, Change, Stage
 from .recording import Recorder, recording
 from .verify import policy_faults
 
 MAX_REASON = 2000
-MAX_NAME = 100
 PATIENCE = 30
 """Seconds that a person waits for a run to let go of the store."""
 
@@ -30,12 +29,8 @@ class Signature:
             raise FairkeepError("give a reason; the ledger records why each decision was made")
         if len(self.reason) > MAX_REASON:
             raise FairkeepError(f"the reason is over {MAX_REASON:,} characters; shorten it")
-        if not 0 < len(self.actor.strip()) <= MAX_NAME or same_person(self.actor, SYSTEM):
+        if not is_persons_name(self.actor):
             raise FairkeepError("give the name of the person who decides, with --by")
-
-
-def same_person(one: str, other: str) -> bool:
-    return one.strip().casefold() == other.strip().casefold()
 
 
 def approve(monitor: Monitor, id: str, by: Signature, sha256: str | None = None) -> Change:
@@ -52,13 +47,13 @@ def approve(monitor: Monitor, id: str, by: Signature, sha256: str | None = None)
         _refuse_damage(recorder, change)
         kind = Kind.APPROVED
         if not monitor.single_reviewer:
-            if same_person(by.actor, change.requested_by):
+            if name_key(by.actor) == name_key(change.requested_by):
                 raise FairkeepError(
                     f"{by.actor} asked for {id}, so another person must approve it; "
                     "a team of one sets single_reviewer = true"
                 )
             endorsed = change.last(Kind.ENDORSED)
-            if endorsed and same_person(by.actor, endorsed.actor):
+            if endorsed and name_key(by.actor) == name_key(endorsed.actor):
                 raise FairkeepError(f"{by.actor} has endorsed {id}; it needs a second person")
             if not change.requested_by and not endorsed:
                 kind = Kind.ENDORSED
