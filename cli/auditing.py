@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..fairness.tolerance import FOUR_FIFTHS, Definition, Tolerance
-from .options import json_option
+from .options import column_option, json_option
 
 if TYPE_CHECKING:
     from ..fairness.results import Measurement
@@ -28,30 +28,31 @@ def _bands(
 
 
 def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    def column(*names: str, help: str, **more: Any) -> Callable[..., Any]:
-        return click.option(*names, metavar="COL", help=help, **more)
-
     def values(name: str, help: str) -> Callable[..., Any]:
-        return click.option(name, metavar="V", multiple=True, help=help)
+        return click.option(name, metavar="VALUE", multiple=True, help=help)
 
     options = [
         click.argument("file"),
-        column("--group", "groups", multiple=True, required=True, help="An attribute; repeatable."),
-        column(
+        column_option(
+            "--group", "groups", multiple=True, required=True, help="An attribute; repeatable."
+        ),
+        column_option(
             "--decision", help="The decision. Without it, a score above the median is selected."
         ),
         values("--favorable", "A decision that is good for the person; repeatable."),
-        column("--outcome", help="What really happened."),
+        column_option("--outcome", help="What really happened."),
         values("--favorable-outcome", "An outcome that is good for the person; repeatable."),
-        column("--score", help="The model's score."),
-        column("--count", help="How many decisions a row stands for."),
-        column("--segment", help="A job or product, within which groups are compared too."),
-        column("--person", help="Only a person's first row is evidence."),
-        column("--feature", "features", multiple=True, help="For individual fairness; repeatable."),
+        column_option("--score", help="The model's score."),
+        column_option("--count", help="How many decisions a row stands for."),
+        column_option("--segment", help="A job or product, within which groups are compared too."),
+        column_option("--person", help="Only a person's first row is evidence."),
+        column_option(
+            "--feature", "features", multiple=True, help="For individual fairness; repeatable."
+        ),
         click.option(
             "--band",
             "bands",
-            metavar="COL=EDGES",
+            metavar="COLUMN=EDGES",
             multiple=True,
             callback=_bands,
             help="Cut a numeric attribute, as in age=25,40,65.",

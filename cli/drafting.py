@@ -12,7 +12,7 @@ import click
 
 from ..fairness.errors import FairkeepError
 from .console import say
-from .options import config_option
+from .options import column_option, config_option, config_path
 
 if TYPE_CHECKING:
     from ..storage.reading.survey import Column
@@ -20,22 +20,22 @@ if TYPE_CHECKING:
 _FAVORABLE_OPTIONS = {"decision": "favorable", "outcome": "favorable_outcome"}
 
 
-def _column(*names: str, help: str, multiple: bool = False) -> Any:
-    return click.option(*names, metavar="COLUMN", multiple=multiple, help=help)
-
-
 @click.command()
 @click.argument("file")
-@_column("--decision", help="The decision.")
+@column_option("--decision", help="The decision.")
 @click.option("--favorable", multiple=True, metavar="VALUE", help="A decision that is good news.")
-@_column("--group", "groups", multiple=True, help="A protected attribute; repeat for several.")
-@_column("--id", help="What identifies one decision.")
-@_column("--time", help="When it was made.")
-@_column("--score", help="The model's score.")
-@_column("--outcome", help="What really happened.")
+@column_option(
+    "--group", "groups", multiple=True, help="A protected attribute; repeat for several."
+)
+@column_option("--id", help="What identifies one decision.")
+@column_option("--time", help="When it was made.")
+@column_option("--score", help="The model's score.")
+@column_option("--outcome", help="What really happened.")
 @click.option("--favorable-outcome", multiple=True, metavar="VALUE", help="A good outcome.")
-@_column("--feature", "features", multiple=True, help="An input of the model; repeat for several.")
-@_column("--person", help="Who it is about, where people come back.")
+@column_option(
+    "--feature", "features", multiple=True, help="An input of the model; repeat for several."
+)
+@column_option("--person", help="Who it is about, where people come back.")
 @click.option("--name", help="The monitor's name.  [default: from the file's]")
 @click.option("--header", metavar="A,B,...", help="The column names, for a file without them.")
 @click.option("--date-format", metavar="FORMAT", help="As in %d/%m/%Y.")
@@ -54,8 +54,7 @@ def init(file: str, config: Path | None, name: str | None, header: str | None, *
     from ..storage.reading.files import list_files
     from ..storage.reading.survey import survey
 
-    config = config or click.get_current_context().find_root().params.get("config")
-    path = Path(config or os.environ.get("FAIRKEEP_CONFIG") or "fairkeep.toml")
+    path = config_path(config)
     if path.exists():
         raise FairkeepError(f"{path} exists; edit it, or name another file with --config")
     if not (files := list_files([file], Path.cwd())):
@@ -100,8 +99,8 @@ class Draft:
         self.parts: dict[str, str] = {}
 
     def fill(self) -> None:
-        named = {part: self._named(part) for part in (*_FAVORABLE_OPTIONS, "id", "time", "score")}
-        named |= {part: self._named(part) for part in ("person", "groups", "features")}
+        parts = (*_FAVORABLE_OPTIONS, "id", "time", "score", "person", "groups", "features")
+        named = {part: self._named(part) for part in parts}
         self._one("id", named["id"], '"..."  # the column that identifies one decision')
         if time := self._one("time", named["time"], '"..."  # the column with its date or time'):
             self.set("date_format", time.date_format)

@@ -5,12 +5,13 @@ import sys
 import click
 
 from ..fairness.errors import FairkeepError
-from . import auditing, demo, drafting, pages, reviewing, running, status, upkeep
+from . import auditing, dashboard, demo, drafting, reporting, reviewing, running, status, upkeep
+from .console import say
 from .options import config_option
 
 _SECTIONS = {
     "Start": [demo.demo, drafting.init, auditing.audit, auditing.check],
-    "Monitor": [running.run, running.serve, status.status, pages.dashboard, pages.report],
+    "Monitor": [running.run, running.serve, status.status, dashboard.dashboard, reporting.report],
     "Review": [
         running.retrain,
         reviewing.approve,
@@ -21,7 +22,7 @@ _SECTIONS = {
         reviewing.verify,
     ],
     "Upkeep": [
-        pages.reviewer,
+        dashboard.reviewer,
         upkeep.test_alert,
         upkeep.quarantine,
         upkeep.forget,
@@ -61,5 +62,5 @@ def main() -> None:
     try:
         fairkeep(prog_name="fairkeep")
     except (FairkeepError, OSError) as error:
-        click.echo(f"Error: {error}", err=True)
+        say(f"Error: {error}", err=True)
         sys.exit(2)

@@ -15,6 +15,18 @@ config_option = click.option(
     help="The settings file.  [default: $FAIRKEEP_CONFIG, or fairkeep.toml]",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON alone.")
+monitors_argument = click.argument("names", nargs=-1, metavar="[MONITOR]...")
+
+
+def column_option(*names: str, help: str, **more: Any) -> Callable[..., Any]:
+    return click.option(*names, metavar="COLUMN", help=help, **more)
+
+
+def config_path(given: Path | None) -> Path:
+    """The settings file, which `--config` may name before the command or after it."""
+    from ..settings import settings_path
+
+    return settings_path(given or click.get_current_context().find_root().params.get("config"))
 
 
 def pass_settings(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -25,8 +37,7 @@ def pass_settings(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_settings(*args: Any, config: Path | None, **options: Any) -> Any:
         from ..settings import load_settings
 
-        path = config or click.get_current_context().find_root().params.get("config")
-        return command(load_settings(path), *args, **options)
+        return command(load_settings(config_path(config)), *args, **options)
 
     return with_settings
 

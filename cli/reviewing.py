@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .console import say
-from .options import Day, by_option, pass_settings, signed
+from .options import Day, by_option, monitors_argument, pass_settings, signed
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -124,7 +124,7 @@ def acknowledge(settings: Settings, id: str, reason: str, by: str, until: date |
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[MONITOR]...")
+@monitors_argument
 @click.option(
     "--witness", metavar="HASH", help="An entry's hash, noted earlier, that must be there."
 )

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .console import progress, say
-from .options import Day, by_option, json_option, pass_settings
+from .options import Day, by_option, json_option, monitors_argument, pass_settings
 from .status import print_json, print_status
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[MONITOR]...")
+@monitors_argument
 @click.option("--as-of", type=Day(), help="The last day of data to judge.  [default: today]")
 @json_option
 @pass_settings

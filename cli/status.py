@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from .console import say, say_wrapped
-from .options import json_option, pass_settings
+from .options import json_option, monitors_argument, pass_settings
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("names", nargs=-1, metavar="[MONITOR]...")
+@monitors_argument
 @click.option("--groups", is_flag=True, help="Add each group's figures under the current policy.")
 @json_option
 @pass_settings

@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING
 import click
 
 from .console import say
-from .options import pass_settings, signed
+from .options import monitors_argument, pass_settings, signed
 
 if TYPE_CHECKING:
     from ..settings import Settings
-
-_names = click.argument("names", nargs=-1, metavar="[MONITOR]...")
 
 
 @click.command("test-alert")
@@ -73,7 +71,7 @@ def quarantine(settings: Settings, name: str, corrections: bool, limit: int) -> 
 
 
 @click.command()
-@_names
+@monitors_argument
 @click.option("--person", help="A value of the person column; of the id column if there is none.")
 @click.option("--id", help="The id of one decision.")
 @signed
@@ -107,7 +105,7 @@ def forget(
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
-@_names
+@monitors_argument
 @pass_settings
 def backup(settings: Settings, folder: Path, names: tuple[str, ...]) -> None:
     """Copy the stores, ledgers and policies to a new folder.
@@ -130,7 +128,7 @@ def backup(settings: Settings, folder: Path, names: tuple[str, ...]) -> None:
 
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@_names
+@monitors_argument
 @pass_settings
 def restore(settings: Settings, folder: Path, names: tuple[str, ...]) -> None:
     """Put a backup back, where no store is in the way.

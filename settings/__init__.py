@@ -1,6 +1,6 @@
 """The typed model of `fairkeep.toml`."""
 
-from .loading import load_settings
+from .loading import load_settings, settings_path
 from .model import Alerts, Attributes, Cutoff, Favorable, Monitor, Outcome, Query, Settings, Source
 
 __all__ = [
@@ -14,4 +14,5 @@ __all__ = [
     "Settings",
     "Source",
     "load_settings",
+    "settings_path",
 ]

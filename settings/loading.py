@@ -25,9 +25,13 @@ _SECTIONS = {
 }
 
 
+def settings_path(path: str | Path | None = None) -> Path:
+    """`path`, else `$FAIRKEEP_CONFIG`, else the file in the current folder."""
+    return Path(path or os.environ.get("FAIRKEEP_CONFIG") or "fairkeep.toml")
+
+
 def load_settings(path: str | Path | None = None) -> Settings:
-    """The settings at `path`, else at `$FAIRKEEP_CONFIG`, else in the current folder."""
-    path = Path(path or os.environ.get("FAIRKEEP_CONFIG") or "fairkeep.toml")
+    path = settings_path(path)
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
