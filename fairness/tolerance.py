@@ -31,6 +31,10 @@ class Definition(StrEnum):
         return _DEFINITIONS[self][0]
 
     @property
+    def words(self) -> str:
+        return self.replace("_", " ")
+
+    @property
     def meaning(self) -> str:
         return _DEFINITIONS[self][1]
 

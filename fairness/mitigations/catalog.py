@@ -28,8 +28,12 @@ REMEDIES = {
     remedy.name: remedy
     for remedy in (
         Remedy("reweighing", "refits with weights that untie the outcome from the group", _POWERS),
-        Remedy("resampling", "refits on rows drawn in proportion to those weights", _POWERS),
-        Remedy("balanced_resampling", "refits on such a draw, with groups of equal size", _POWERS),
+        Remedy("resampling", "refits on a sample that unties the outcome from the group", _POWERS),
+        Remedy(
+            "balanced_resampling",
+            "refits on a weighted sample with groups of equal size",
+            _POWERS,
+        ),
         Remedy("relabelling", "refits after changing the labels nearest the boundary", _POWERS),
         Remedy("drop_proxies", "refits without the features that best reveal the group", (1, 2, 4)),
         Remedy("fair_representation", "refits with the groups projected out of features", (1,)),

@@ -16,7 +16,6 @@ from scipy.special import ndtr, ndtri
 from ..data import Bools, Floats, Ints
 from ..limits import Limit, limits_of
 from ..results import SMALL_CELL, Group
-from ..tolerance import Definition
 from .comparisons import REFERENCE_SHARE, Comparisons
 from .proposal import Rules
 from .split import Split
@@ -109,7 +108,7 @@ class Gate:
             if (evidence := margin / error).min() < -self._plain:
                 objection = objection or f"{self._claim(limit, int(evidence.argmin()))} is not met"
             if len(worse := np.flatnonzero(self._worse(limit, part, selected) & (spare < 0))):
-                objection = objection or f"{self._claim(limit, int(worse[0]))} gets worse"
+                objection = objection or f"it gets worse on {self._claim(limit, int(worse[0]))}"
             margins += margin[self.proved].tolist()
             errors += error[self.proved].tolist()
             claims += [self._claim(limit, int(pair)) for pair in np.flatnonzero(self.proved)]
@@ -118,9 +117,9 @@ class Gate:
             bars.append(1.0)
             margins.append(change[0] + self.rules.max_accuracy_loss)
             errors.append(change[1])
-            claims.append(f"the accuracy loss of at most {self.rules.max_accuracy_loss:g}")
+            claims.append(f"the limit of {self.rules.max_accuracy_loss:g} on lost accuracy")
             if margins[-1] < float(ndtri(_DOUBT)) * errors[-1]:
-                objection = objection or f"it loses {-change[0]:.3f} of accuracy, past the limit"
+                objection = objection or f"accuracy falls by {-change[0]:.3f}, past its limit"
         return Trial(objection, np.array(margins), np.array(errors), np.array(bars), claims, roomy)
 
     def chance(self, trial: Trial, split: Split) -> float:
@@ -205,8 +204,7 @@ class Gate:
     def _claim(self, limit: Limit, pair: int) -> str:
         c = self.comparisons
         low, high = c.groups[c.low[pair]].label, c.groups[c.high[pair]].label
-        value = limit.slope if limit.definition is Definition.SELECTION_RATIO else limit.offset
-        return f"{limit.definition} {value:g} for {low} against {high}"
+        return f"the {limit.definition.words} limit of {limit.value:g} for {low} against {high}"
 
 
 def _chance(margins: Floats, variances: Floats, bars: Floats | float, split: Split) -> float:

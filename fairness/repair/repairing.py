@@ -89,12 +89,13 @@ class _Run:
         if not self.situation.remedies:
             return self._end(RepairVerdict.NO_SAFE_REPAIR, *self.situation.obstacles)
         if split.rows < FEWEST_ROWS:
-            return self._wait(FEWEST_ROWS - split.rows, "even to tell how many the test needs")
+            return self._wait(FEWEST_ROWS - split.rows, "to work out how many the test will need")
         if rows.outcome is not None:
             known = int((rows.outcome != UNKNOWN).sum())
             if known < _FEWEST_OUTCOMES:
                 return self._wait(
-                    split.rows * _FEWEST_OUTCOMES // known - split.rows + 1, "to learn"
+                    split.rows * _FEWEST_OUTCOMES // known - split.rows + 1,
+                    "to have enough outcomes to learn from",
                 )
         comparisons = Comparisons(rows)
         if not ((comparisons.share >= REFERENCE_SHARE)[comparisons.low]).any():
@@ -132,15 +133,15 @@ class _Run:
         policy, test = chosen.fitted.policy, self.split.test
         decided = apply(policy, self.rows.take(test))
         trial = gate.trial(test, decided.selected, decided.drawn, chosen.fitted.selection_rate)
-        name = f"{policy.method} at strength {policy.strength:g}"
+        name = f'"{policy.method}" at strength {policy.strength:g}'
         objection = trial.objection or self._later_objection(policy)
         if objection := objection or self._individual_objection(test, decided.selected):
-            reason = f"{name} failed on the held-out rows: {objection}."
+            reason = f"The remedy {name} failed on the held-out rows: {objection}."
             ended = self._end(
                 RepairVerdict.NO_SAFE_REPAIR, reason, more=self._much_more(), tested=True
             )
         elif not trial.passed:
-            reason = f"for a new test, since the last could not confirm {trial.weakest} for {name}"
+            reason = f"to test again, since {name} was not confirmed to meet {trial.weakest}"
             ended = self._wait(self.split.test_rows, reason, tested=True)
         else:
             report = write_report(
@@ -177,7 +178,9 @@ class _Run:
         fitted = [one for one in done if isinstance(one, Fitted)]
         made = {one.job.method for one in fitted} | {UNMITIGATED}
         failed = {j.method: why for j, why in zip(todo, done, strict=True) if j.method not in made}
-        failures = [f"{method} could not be fitted: {why}." for method, why in failed.items()]
+        failures = [
+            f'The remedy "{method}" could not be fitted: {why}.' for method, why in failed.items()
+        ]
         return fitted, [*situation.obstacles, *failures]
 
     def _only_overrides(self) -> bool:
@@ -202,7 +205,9 @@ class _Run:
         check = individual_fairness(replace(self.rows.take(part), selected=selected), limit)
         if check.figure is None or check.figure.value >= limit:
             return None
-        return f"like people agree in {check.figure.value:.2f} of decisions, under {limit:g}"
+        return (
+            f"like people get like decisions {check.figure.value:.1%} of the time, not {limit:.1%}"
+        )
 
     def _contender(self, fitted: Fitted) -> Contender:
         objection = self._individual_objection(self.split.choose, fitted.decided.selected)
@@ -215,18 +220,19 @@ class _Run:
             split = self.split.grown(more, most)
             best = max(hopeful, key=lambda contender: gate.chance(contender.trial, split))
             if gate.chance(best.trial, split) >= WORTH_TESTING:
-                return self._wait(more, f"to confirm {best.trial.weakest}")
+                return self._wait(more, f"to confirm that a repair meets {best.trial.weakest}")
         if hopeful and self.split.rows < most:
             # The margin is too unsure to say how many rows would do, and a look costs no test.
             weakest = max(hopeful, key=lambda contender: contender.chance).trial.weakest
             return self._wait(
-                self.split.rows // 4, f"for another look at {weakest}, which is close"
+                self.split.rows // 4,
+                f"to look again, since the best repair lies close to {weakest}",
             )
         closest: dict[str, Contender] = {}
         for contender in sorted(contenders, key=lambda e: -e.trial.surplus.min()):
             closest.setdefault(contender.point.method, contender)
         reasons = [
-            f"{method} came closest at strength {contender.point.strength:g}, but "
+            f'The remedy "{method}" came closest at strength {contender.point.strength:g}, but '
             f"{contender.trial.objection or contender.trial.weakest + ' could not be confirmed'}."
             for method, contender in closest.items()
         ]
@@ -240,8 +246,11 @@ class _Run:
         return max(FEWEST_ROWS, self.split.rows // 2)
 
     def _wait(self, more: int, purpose: str, *, tested: bool = False) -> Repair:
-        kind = "rows" if self.rows.outcome is None else "rows with matured outcomes"
-        reason = f"About {more:,} more {kind} are needed {purpose}; there are {self.split.rows:,}."
+        held, kind = self.split.rows, "" if self.rows.outcome is None else " with matured outcomes"
+        reason = (
+            f"So far the repair has {held:,} decisions{kind} to work from. "
+            f"It needs about {held + more:,} ({more:,} more) {purpose}."
+        )
         return self._end(RepairVerdict.WAITING, reason, more=more, tested=tested)
 
     def _end(

@@ -89,16 +89,21 @@ def write_report(
 def _why(gate: Gate, chosen: Contender, candidates: Sequence[Candidate]) -> str:
     policy = chosen.fitted.policy
     tried = [c for c in candidates if c.strength is not None]
-    if chosen.comfortable:
-        reason = "it is the mildest strength that cleared the tolerance with room to spare"
-        if len({c.method for c in tried}) > 1:
-            reason += ", and the best such by fewest attributes read, no lots, then accuracy"
+    strength = f"Strength {policy.strength:g}"
+    if len(tried) == 1:
+        choice = "It was the only candidate."
+    elif not chosen.comfortable:
+        choice = f"{strength} was the likeliest of {len(tried)} candidates to pass the test."
     else:
-        reason = "it was the likeliest to pass"
+        choice = f"{strength} is the mildest that met the tolerance with room to spare."
+        if len({c.method for c in tried}) > 1:
+            choice += (
+                " Among the remedies that did, Fairkeep prefers those that read fewer protected "
+                "attributes, then those that draw no lots, then the most accurate."
+            )
     return (
-        f"{policy.method} {REMEDIES[policy.method].summary}. Strength {policy.strength:g} was "
-        f"chosen from {len(tried)} candidates because {reason}. It then passed on "
-        f"{gate.split.test_rows:,} untouched rows."
+        f'The remedy "{policy.method}" {REMEDIES[policy.method].summary}. {choice} It passed the '
+        f"test on {gate.split.test_rows:,} decisions that played no part in choosing it."
     )
 
 

@@ -57,7 +57,7 @@ def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> Situation:
     )
     found = {name: _obstacle(REMEDIES[name], rows, has_score) for name in rules.remedies}
     remedies = tuple(name for name, obstacle in found.items() if not obstacle)
-    obstacles = [f"{name} {obstacle}." for name, obstacle in found.items() if obstacle]
+    obstacles = [f'The remedy "{name}" {obstacle}.' for name, obstacle in found.items() if obstacle]
     if not all(REMEDIES[name].refits for name in remedies) and base.model is None:
         if unscored.any():
             notes.append(f"{int(unscored.sum()):,} rows with no score were left out.")
@@ -126,8 +126,8 @@ def _hindrance(rules: Rules, rows: Decisions, accepted_only: bool) -> str | None
     for name in rules.tolerance.limits:
         if name.needs_outcomes and (accepted_only or rows.outcome is None):
             return (
-                f"{name} cannot be tested without the outcomes of people who were turned down; "
-                "supply those, or limit selection rates instead."
+                f"The {name.words} limit cannot be tested without the outcomes of people who were "
+                "turned down; supply those, or limit selection rates instead."
             )
     return None
 

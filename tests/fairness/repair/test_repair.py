@@ -74,7 +74,9 @@ def test_report_and_attempt_survive_json_and_name_no_person(proposed):
 def test_waiting_names_a_number_of_rows_that_is_enough_to_start():
     early = repair(logged(NIGHT), Rules(), since=FIRST_DAY)
     assert early.verdict is RepairVerdict.WAITING
-    assert f"{early.rows_needed:,}" in early.reasons[0]
+    held, more = early.attempt.rows, early.rows_needed
+    assert f"has {held:,} decisions" in early.reasons[0]
+    assert f"needs about {held + more:,} ({more:,} more)" in early.reasons[0]
     assert not worth_trying([early.attempt], early.rows_needed - 1)
     assert worth_trying([early.attempt], early.rows_needed)
     assert repair(logged(NIGHT + early.rows_needed), Rules(), since=FIRST_DAY).candidates
@@ -178,6 +180,8 @@ def test_no_safe_repair_says_why(changes, rules, cause):
     result = repair(logged(**changes), rules)
     assert result.verdict is RepairVerdict.NO_SAFE_REPAIR
     assert cause in " ".join(result.reasons)
+    assert all(reason[0].isupper() and reason.endswith(".") for reason in result.reasons)
+    assert "selection_ratio" not in " ".join(result.reasons)
 
 
 @pytest.mark.parametrize(
