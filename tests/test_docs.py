@@ -13,7 +13,9 @@ import pytest
 from click.testing import CliRunner
 
 from fairkeep.cli.main import fairkeep
+from fairkeep.flows.demo import create_project
 from fairkeep.settings import Alerts, Monitor, Settings
+from fairkeep.tasks.channels import CHANNELS, variable_of
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/README.md")]
@@ -70,6 +72,22 @@ def test_every_command_has_help_with_an_example_that_parses(path, command):
     text = CliRunner().invoke(fairkeep, [*path, "--help"], terminal_width=300).output
     [example, *_] = re.findall(rf"(fairkeep {' '.join(path)}\b.*)", text.partition("Example")[2])
     assert_parses(example.rstrip("\\"))
+
+
+def test_the_architecture_names_files_and_tables_that_exist():
+    text = (ROOT / "docs" / "architecture.md").read_text()
+    assert [
+        name for name in re.findall(r"`(\w+/[\w/]+\.py)`", text) if not (ROOT / name).exists()
+    ] == []
+    named = re.findall(r"`(\w+)` in `([\w/]+/\w+\.py)`", text)
+    assert len(named) >= 9
+    for name, file in named:
+        assert re.search(rf"^(class |def )?{name}\b", (ROOT / file).read_text(), re.M), name
+
+
+def test_the_demo_has_variables_of_its_own_for_every_channel(tmp_path):
+    alerts = create_project(tmp_path).alerts
+    assert all(variable_of(name, alerts).startswith("FAIRKEEP_DEMO_") for name in CHANNELS)
 
 
 def test_every_setting_is_documented_and_the_sample_loads(configure):
