@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -104,14 +105,21 @@ def request_scrub(con: DuckDBPyConnection) -> None:
     con.execute("INSERT INTO scrub VALUES (true)")
 
 
+_masks: list[int] = []
+_masking = threading.Lock()
+
+
 @contextmanager
 def _private_files() -> Iterator[None]:
-    # DuckDB makes its log and spill files itself, with whatever the process allows.
-    before = os.umask(0o077)
+    # DuckDB makes its log and spill files itself, with whatever the process allows. Threads share
+    # that mask, so only the last of them to leave may put the first one's back.
+    with _masking:
+        _masks.append(os.umask(0o077))
     try:
         yield
     finally:
-        os.umask(before)
+        with _masking:
+            os.umask(_masks.pop())
 
 
 @contextmanager

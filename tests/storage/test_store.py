@@ -1,8 +1,10 @@
+import os
 import pickle
 import shutil
 import subprocess
 import sys
 import time
+from contextlib import ExitStack
 from datetime import date
 
 import pytest
@@ -12,7 +14,7 @@ from fairkeep.storage.backup import backup, restore
 from fairkeep.storage.erasure import forget
 from fairkeep.storage.ingest import ingest
 from fairkeep.storage.schema import MIGRATIONS, migrate
-from fairkeep.storage.store import open_store
+from fairkeep.storage.store import beside, open_store
 
 RUN = """
 import pickle, resource, sys
@@ -133,3 +135,18 @@ def test_a_backup_restores_the_store_and_its_folder(second_night):
     restore(monitor, copy)
     assert (monitor.folder / "policies/abc/policy.json").read_text() == "{}"
     assert (project.ingest().files, project.figures()) == (0, undisturbed)
+
+
+def test_a_stores_files_stay_private_when_another_store_closes_first(new_project):
+    one, other = new_project().monitor, new_project().monitor
+    usual = os.umask(0o022)
+    try:
+        with ExitStack() as first:
+            first.enter_context(open_store(one))
+            with open_store(other) as con:
+                first.close()
+                con.execute("CHECKPOINT; INSERT INTO memos VALUES ('a', 'b')")
+                assert beside(other, "wal").stat().st_mode & 0o077 == 0
+    finally:
+        restored = os.umask(usual)
+    assert restored == 0o022
