@@ -40,7 +40,8 @@ def approve(settings: Settings, id: str, reason: str, by: str, policy: str | Non
         return
     say(f"Approved {id}. Serve it with load_policy({str(monitor.policies)!r}).")
     logged = f"the logs carry version {change.version}, or " if monitor.version else ""
-    say(f"It counts as live once {logged}you run `fairkeep live {id}`.")
+    live = f"It counts as live once {logged}you run `fairkeep live {id}`."
+    say(live if monitor.decision else review.NEEDS_DECISIONS)
 
 
 @click.command()

@@ -22,6 +22,7 @@ MISSING = frozenset(
 """The keys that stand for no value, unless a caller lists its own."""
 
 _YES_NO = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
+_OPPOSITES = {"yes": "no", "y": "no", "true": "no", "no": "yes", "false": "yes"}
 _NUMBER = re.compile(r"([+-]?)0*(\d+)(?:\.(\d*?)0*)?")
 _MOST_VALUES_QUOTED = 8
 
@@ -74,6 +75,12 @@ def as_groups(
     return _recoded(codes, [place.get(key, -1) for key in keys], [shown[key] for key in known])
 
 
+def opposites(favorable: object) -> tuple[str, ...] | None:
+    """Where yes is favorable, no is unfavorable and pending is not. None for other words."""
+    found = {_OPPOSITES.get(label_key(value), "") for value in _listed(favorable)}
+    return None if "" in found else tuple(sorted(found))
+
+
 def as_favorable(
     values: pd.Series,
     favorable: object,
@@ -86,7 +93,8 @@ def as_favorable(
     """1 for a favorable value, 0 for another, and UNKNOWN for a missing one.
 
     `favorable` and `unfavorable` are a value or a list. Where `unfavorable` is given, a value in
-    neither is UNKNOWN. A column of several values must hold a favorable one (`each`: all of them).
+    neither is UNKNOWN, as is a third value beside yes and no.
+    A column of several values must hold a favorable one (`each`: all of them).
     """
     codes, distinct = _factorize(values)
     keys = [label_key(value) for value in distinct]
@@ -99,8 +107,10 @@ def as_favorable(
 
     good = {meaning(value): value for value in _listed(favorable)}
     bad = None if unfavorable is None else {meaning(value) for value in _listed(unfavorable)}
-    absent = _missing_keys(missing) - set(good) - (bad or set())
     meanings = [meaning(key) for key in keys]
+    if bad is None and (implied := {*map(meaning, opposites(favorable) or ())}) & set(meanings):
+        bad = implied
+    absent = _missing_keys(missing) - set(good) - (bad or set())
     found = {m: value for m, value in zip(meanings, distinct, strict=True) if m not in absent}
     unmatched = [value for key, value in good.items() if key not in found]
     explained = bad is not None and bad >= set(found)

@@ -15,12 +15,12 @@ from ..storage.locks import exclusive
 from ..storage.record import Problem
 from ..storage.status import Status, mark_failed, read_status
 from ..tasks import drift, measure, retrain
-from ..tasks.breaches import notice_live
 from ..tasks.explain import Samples, draw_samples, explained
 from ..tasks.incidents import record_night, record_outcome
 from ..tasks.ingest import take_in
 from ..tasks.notify import notify, send_now
 from ..tasks.retrain import Request
+from ..tasks.versions import notice_live
 from .steps import Steps, cluster, guarded
 
 MONITORS_AT_ONCE = 8

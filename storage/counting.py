@@ -46,8 +46,9 @@ class Stale:
                 con,
                 f"""decisions d SEMI JOIN (
                     SELECT person_key, min(time) AS since FROM {rows}
-                    GROUP BY person_key, year(time)
-                ) p ON d.person_key = p.person_key AND time >= since AND year(time) = year(since)
+                    GROUP BY person_key, date_trunc('quarter', time)
+                ) p ON d.person_key = p.person_key AND time >= since
+                    AND date_trunc('quarter', time) = date_trunc('quarter', since)
                 WHERE time >= '{min(days)}'""",
             )
         self.days |= days
@@ -187,15 +188,18 @@ def _cells(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, spans: list[
 
 
 def _repeats(monitor: Monitor, spans: list[Span]) -> str:
-    """The decisions that are not a person's first of their calendar year and policy version."""
-    years = within([(spans[0][0].replace(month=1, day=1), spans[-1][1])])
+    """The decisions that are not a person's first of their calendar quarter and policy version."""
+    first = spans[0][0]
+    quarters = within([(date(first.year, first.month - (first.month - 1) % 3, 1), spans[-1][1])])
     return f"""SELECT DISTINCT key FROM (
-        SELECT key, time FROM decisions WHERE {years} AND person_key IN (
+        SELECT key, time FROM decisions WHERE {quarters} AND person_key IN (
             SELECT person_key FROM decisions
-            WHERE {years} AND person_key IN (SELECT person_key FROM decisions WHERE {within(spans)})
+            WHERE {quarters}
+                AND person_key IN (SELECT person_key FROM decisions WHERE {within(spans)})
             GROUP BY person_key HAVING count(*) > 1
         ) QUALIFY row_number() OVER (
-            PARTITION BY person_key, year(time) {", trim(version)" if monitor.version else ""}
+            PARTITION BY person_key, date_trunc('quarter', time)
+                {", trim(version)" if monitor.version else ""}
             ORDER BY time, id
         ) > 1
     ) WHERE {within(spans)}"""

@@ -17,31 +17,51 @@ from .counting import band, is_text, selected_by_score, within
 from .feeds import feature_column, feeds_of, group_column, joined, label_fields
 from .health import FeedHealth, Line, Refusal
 from .reading.arrow import pc
-from .store import literal, scalar
+from .store import literal, quoted, scalar
 
 
 def load_counts(
     con: DuckDBPyConnection, monitor: Monitor, *, start: date | None = None, end: date
 ) -> Counts:
     """Decisions counted by day, group cell, version, segment, decision and outcome."""
-    return _load_cells(con, monitor, "counts", start, end)
+    return _load_cells(con, monitor, start, end, binned=False)
 
 
 def load_histogram(
-    con: DuckDBPyConnection, monitor: Monitor, *, start: date | None = None, end: date
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    *,
+    start: date | None = None,
+    end: date,
+    matured_until: date | None = None,
 ) -> Counts:
-    """The counts, by score bin too. For a monitor with no score, the counts alone."""
-    return _load_cells(con, monitor, "histogram" if monitor.score else "counts", start, end)
+    """The counts by score bin, with the days pooled on either side of `matured_until`.
+
+    For a monitor with no score, the counts alone.
+    """
+    return _load_cells(con, monitor, start, end, bool(monitor.score), matured_until or end)
 
 
 def _load_cells(
-    con: DuckDBPyConnection, monitor: Monitor, table: str, start: date | None, end: date
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    start: date | None,
+    end: date,
+    binned: bool,
+    cut: date | None = None,
 ) -> Counts:
     basis = _basis(con, monitor)
     days = within([(start or date.min, end)], "day")
+    table = "histogram" if binned else "counts"
     query = f"FROM {table} WHERE {days} AND {_decided(monitor, basis, 'selected')}"
+    if binned:
+        # Rounded, so that the order in which threads add up never shows.
+        query = f"""SELECT min(day) AS day, sum(n)::BIGINT AS n, sum(first)::BIGINT AS first,
+            round(fsum(score * n) / sum(n), 9) AS score, * EXCLUDE (day, n, first, score, ripe)
+            FROM (SELECT *, day <= '{cut}' AS ripe {query})
+            GROUP BY ripe, selected, score_bin, {", ".join(map(quoted, label_fields(monitor)))}
+            ORDER BY ALL"""
     rows = con.sql(query).to_arrow_table()
-    binned = table == "histogram"
     return Counts(
         **_shared_columns(rows, monitor, basis, banded=True),
         n=_array(rows["n"]),

@@ -16,6 +16,10 @@ class Problem(StrEnum):
 
     BREACH = "breach"
     STALE = "stale"
+    BLIND = "blind"
+    """Decisions arrive, but without what a check needs."""
+    UNAPPROVED = "unapproved"
+    """The logs carry the version of a policy that is not approved, or no longer is."""
     REFUSED = "refused"
     FAILURE = "failure"
     RETRAINING = "retraining"
@@ -25,6 +29,8 @@ class Problem(StrEnum):
 HEADLINES = {
     Problem.BREACH: ("fairness breach", "back within tolerance"),
     Problem.STALE: ("the decision feed has stopped", "decisions are arriving again"),
+    Problem.BLIND: ("decisions cannot be checked", "decisions can be checked again"),
+    Problem.UNAPPROVED: ("an unapproved policy is deciding", "that policy is no longer deciding"),
     Problem.REFUSED: ("a log was refused", "every log is being read again"),
     Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
     Problem.RETRAINING: ("retraining failed", "retraining works again"),

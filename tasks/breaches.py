@@ -1,33 +1,18 @@
-"""Follows a breach in the ledger: its alarms, the repair going live, and whether that worked."""
+"""Follows a breach in the ledger: its alarms, and whether the repair worked."""
 
 from datetime import date
 
 from ..fairness.alarm.results import Alarm, Watch
 from ..fairness.results import Group, Verdict
 from ..fairness.tolerance import Definition, State
-from ..settings import Monitor
 from ..storage.figures import Figures
 from ..storage.ledger import Entry, Kind
 from ..storage.published import from_plain, to_plain
-from ..storage.queries import load_counts
 from ..storage.record import Incident, Problem, Stage
-from .measure import Judgement, carries
-from .recording import Recorder, recording
+from .measure import Judgement
+from .recording import Recorder
 
 _GROUPS_NAMED = 5
-
-
-def notice_live(monitor: Monitor, as_of: date) -> None:
-    """Marks an approved change live from the first day on which the logs carry its version."""
-    with recording(monitor, as_of) as recorder:
-        for change in recorder.record.changes_in(Stage.APPROVED):
-            counts = load_counts(
-                recorder.con, monitor, start=recorder.record.eras[-1].start, end=as_of
-            )
-            days = counts.day[carries(counts, change)]
-            if len(days):
-                reason = f"The logs carry version {change.version}."
-                recorder.note(Kind.LIVE, reason, change=change.id, on=days.min().item())
 
 
 def follow_breaches(recorder: Recorder, judged: Judgement) -> None:

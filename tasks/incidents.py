@@ -1,10 +1,11 @@
 """Compares a night's findings with the ledger: opens, follows and resolves incidents."""
 
+import re
 from datetime import UTC, date, datetime
 
 from ..fairness.tolerance import State
 from ..settings import Monitor
-from ..storage.health import FeedHealth
+from ..storage.health import FeedHealth, Refusal
 from ..storage.ledger import Kind
 from ..storage.queries import feed_health
 from ..storage.record import HEADLINES, Incident, Problem, Stage
@@ -12,8 +13,9 @@ from ..storage.status import AlarmStatus, LastRun, save_last_run
 from .breaches import follow_breaches, individual_sentence
 from .measure import Judgement
 from .recording import Recorder, recording
+from .versions import NEEDS_DECISIONS, unapproved_in_use
 
-_FILES_NAMED = 3
+_TROUBLES_NAMED = 5
 
 
 def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen: bool) -> None:
@@ -26,20 +28,26 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
         feed = feed_health(recorder.con, monitor, end=as_of)
         silent = feed.last_day and (as_of - feed.last_day).days > monitor.stale_after_days
         state = judged.figures.watch.state if judged else State.INCONCLUSIVE
+        blind = judged.blind_spots if judged else {}
         judged_to = recorder.last_run.judged_to if recorder.last_run else None
         if not (chosen and judged_to and as_of < judged_to):
             judged_to = feed.last_day
             # A review may have started another era since the figures were computed.
             if judged and judged.figures.era == recorder.record.era(as_of):
                 follow_breaches(recorder, judged)
-            stopped = f"The last decision is dated {feed.last_day}; nothing later is being checked."
-            track(recorder, Problem.STALE, stopped if silent else None)
+            stopped = (
+                f"The last decision is dated {feed.last_day}, and nothing later is being checked. "
+                "If the log always comes this late, raise stale_after_days."
+            )
+            track(recorder, Problem.STALE, {"stopped": stopped} if silent else {})
+            track(recorder, Problem.BLIND, blind)
+            track(recorder, Problem.UNAPPROVED, unapproved_in_use(recorder, feed.last_day))
             track(recorder, Problem.REFUSED, _refusals(feed))
             _remind(recorder, state)
         last_run = LastRun(
             as_of=as_of,
             ran_at=datetime.now(UTC).replace(microsecond=0),
-            state=State.STALE if silent and state is not State.BREACHED else state,
+            state=State.STALE if (silent or blind) and state is not State.BREACHED else state,
             alarm=_alarm_status(judged),
             feed=feed,
             judged_to=judged_to,
@@ -52,30 +60,45 @@ def record_outcome(
 ) -> None:
     """Notes that a flow failed for this monitor, or that it worked."""
     with recording(monitor, as_of) as recorder:
-        track(recorder, problem, failure)
+        track(recorder, problem, {_gist(failure): failure} if failure else {})
         if failure and (incident := recorder.record.open_incident(problem)):
             _remind_of(recorder, incident)
 
 
-def track(recorder: Recorder, problem: Problem, trouble: str | None) -> None:
-    """Keeps one incident open for as long as there is `trouble`."""
+def track(recorder: Recorder, problem: Problem, troubles: dict[str, str]) -> None:
+    """Keeps one incident open while there are troubles, which are sentences by their cause.
+
+    A new cause is news. The same one on another day, or in another file, is not.
+    """
     incident = recorder.record.open_incident(problem)
     began, ended = HEADLINES[problem]
-    if trouble and not incident:
-        recorder.alert(recorder.open(problem, trouble), began, trouble)
-    elif incident and not trouble:
+    told = incident.all(Kind.OPENED, Kind.WORSENED) if incident else []
+    known = {cause for entry in told for cause in entry.details["causes"]}
+    if news := [sentence for cause, sentence in troubles.items() if cause not in known]:
+        reason, causes = " ".join(news[:_TROUBLES_NAMED]), list(troubles)
+        if incident:
+            entry = recorder.note(Kind.WORSENED, reason, incident=incident.id, causes=causes)
+        else:
+            entry = recorder.open(problem, reason, causes=causes)
+        recorder.alert(entry, began, *news[:_TROUBLES_NAMED])
+    elif incident and not troubles:
         entry = recorder.note(Kind.RESOLVED, f"{ended.capitalize()}.", incident=incident.id)
         recorder.alert(entry, ended, f"This resolves {incident.id}.")
-    elif incident and trouble and trouble not in {entry.reason for entry in incident.entries}:
-        # Another file or another cause is news, though the incident is the same.
-        entry = recorder.note(Kind.WORSENED, trouble, incident=incident.id)
-        recorder.alert(entry, began, trouble)
 
 
-def _refusals(feed: FeedHealth) -> str | None:
-    named = [f"{each.file}: {each.cause}" for each in feed.refused[:_FILES_NAMED]]
-    more = len(feed.refused) - len(named)
-    return "; ".join(named) + (f"; and {more:,} more" if more else "") or None
+def _gist(cause: str) -> str:
+    """A cause without its counts, dates and line numbers."""
+    return re.sub(r"\d[\d,.]*", "#", cause)
+
+
+def _refusals(feed: FeedHealth) -> dict[str, str]:
+    by_cause: dict[str, list[Refusal]] = {}
+    for refusal in feed.refused:
+        by_cause.setdefault(_gist(refusal.cause), []).append(refusal)
+    return {
+        cause: f"{first.file}{f' and {len(more):,} more' if more else ''}: {first.cause}."
+        for cause, (first, *more) in by_cause.items()
+    }
 
 
 def _alarm_status(judged: Judgement | None) -> AlarmStatus | None:
@@ -105,6 +128,7 @@ def _remind(recorder: Recorder, state: State) -> None:
                 f"Have the serving system load it and log version {change.version}, or run "
                 f"`fairkeep live {change.id}` if it already does."
             )
+            advice = advice if recorder.monitor.decision else NEEDS_DECISIONS
         entry = recorder.note(Kind.REMINDED, f"{change.id} {title}.", change=change.id)
         recorder.alert(entry, f"{change.id} {title}", change.trigger, advice)
     for incident in list(record.incidents.values()):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from functools import cache, partial
+from math import ceil
 
 import numpy as np
 
@@ -12,7 +13,6 @@ from ..fairness.data import Bools, Counts, Decisions
 from ..fairness.drift.shifts import shifts
 from ..fairness.history import history
 from ..fairness.individual import individual_fairness
-from ..fairness.labels import label_key
 from ..fairness.measuring import measure
 from ..fairness.policies.parameters import Weight
 from ..fairness.results import Check, History, Measurement
@@ -21,11 +21,14 @@ from ..settings import Monitor
 from ..storage.figures import Figures, Window
 from ..storage.ledger import entries, stored_links
 from ..storage.queries import load_counts, load_decisions, load_histogram
-from ..storage.record import Change, Era, Record
+from ..storage.record import Era, Record
 from ..storage.store import open_store
+from .blind_spots import blind_spots
+from .versions import carries
 
 COMPARED_DAYS = 30
 """The length of "then" and "now", where the policy is old enough."""
+AMPLE_ROWS = 200_000
 NEIGHBOUR_ROWS = 20_000
 
 
@@ -71,22 +74,13 @@ class Scored:
 class Judgement:
     figures: Figures
     policy_state: State
+    blind_spots: dict[str, str]
 
 
 def matured_until(monitor: Monitor, as_of: date) -> date | None:
     """The last day whose outcomes are complete; None where they come with the decision."""
     horizon = monitor.outcome.horizon_days if monitor.outcome else 0
     return as_of - timedelta(days=horizon) if horizon else None
-
-
-def carries(counts: Counts, change: Change | None) -> Bools:
-    """The rows whose version column names the change, by its version or its id."""
-    if counts.version is None or change is None:
-        return np.zeros(len(counts), dtype=bool)
-    names = {label_key(change.version), label_key(change.id)}
-    return counts.version.isin(
-        [name for name in counts.version.categories if label_key(name) in names]
-    )
 
 
 def load(monitor: Monitor, as_of: date) -> Counted | None:
@@ -154,15 +148,20 @@ def load_scores(counted: Counted, detected: Detected) -> Scored:
     # "Then" and "now" meet at the onset of a breach, so that neither mixes the two worlds.
     halfway = span.start + timedelta(days=((span.end - span.start).days + 1) // 2)
     turn = breach.start if breach and breach.start > span.start else halfway
-    earlier = min(COMPARED_DAYS, (turn - span.start).days)
+    # Whole weeks, and no more of them than a comparison needs.
+    weekly = 7 * counted.counts.n.sum() / len(np.unique(counted.counts.day))
+    length = min(COMPARED_DAYS, 7 * ceil(AMPLE_ROWS / weekly))
+    earlier = min(length, (turn - span.start).days)
     then = Window(span.start, span.start + timedelta(days=earlier - 1)) if earlier else None
-    now, recent = _last(Window(turn, span.end), COMPARED_DAYS), _last(span, monitor.window_days)
+    now, recent = _last(Window(turn, span.end), length), _last(span, monitor.window_days)
     matured, ripe = matured_until(monitor, counted.as_of), None
     if then and matured and then.end < matured < now.end:
         ripe = _last(Window(then.end + timedelta(days=1), matured), COMPARED_DAYS)
     with open_store(monitor) as con:
         histograms = {
-            window: load_histogram(con, monitor, start=window.start, end=window.end)
+            window: load_histogram(
+                con, monitor, start=window.start, end=window.end, matured_until=matured
+            )
             for window in {recent, now, then or now}
         }
     return Scored(
@@ -215,20 +214,23 @@ def judge(scored: Scored) -> Judgement:
         ripe=scored.ripe,
         shifts=moved,
     )
-    return Judgement(figures, detected.policy_state)
+    return Judgement(figures, detected.policy_state, blind_spots(counts, counted.monitor, matured))
 
 
 def measure_period(
     monitor: Monitor, start: date | None, end: date
 ) -> tuple[Measurement, History] | None:
     """The figures of any run of days, whatever the policy; None where it has no decision."""
+    matured = matured_until(monitor, max(end, monitor.today()))
     with open_store(monitor) as con:
         counts = load_counts(con, monitor, start=start, end=end)
         if not len(counts):
             return None
-        first = counts.day.min().item()
-        histogram = load_histogram(con, monitor, start=first, end=end) if monitor.score else None
-    matured = matured_until(monitor, max(end, monitor.today()))
+        histogram = (
+            load_histogram(con, monitor, start=start, end=end, matured_until=matured)
+            if monitor.score
+            else None
+        )
     return (
         measure(counts, monitor.tolerance, histogram=histogram, matured_until=matured),
         history(counts, monitor.tolerance, matured_until=matured),

@@ -76,9 +76,9 @@ class Recorder:
             changed = [key for key, value in self._settings.items() if before.get(key) != value]
             self.note(Kind.SETTINGS, f"Changed: {', '.join(changed)}.", settings=self._settings)
 
-    def open(self, problem: Problem, reason: str) -> Entry:
+    def open(self, problem: Problem, reason: str, **details: Any) -> Entry:
         incident = f"{self.monitor.name}-i{len(self.record.incidents) + 1}"
-        return self.note(Kind.OPENED, reason, incident=incident, problem=problem)
+        return self.note(Kind.OPENED, reason, incident=incident, problem=problem, **details)
 
     def alert(self, entry: Entry, title: str, *lines: str) -> None:
         """Queues a message about the entry, linked to its change or else to the monitor."""

@@ -6,10 +6,11 @@ from datetime import date, timedelta
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from duckdb import DuckDBPyConnection
 
 from ..fairness.alarm.results import Alarm
-from ..fairness.data import Decisions, Spread
+from ..fairness.data import UNKNOWN, Decisions, Spread
 from ..fairness.errors import FairkeepError
 from ..fairness.mitigations.catalog import REMEDIES
 from ..fairness.policies.policy import VERSION_LENGTH
@@ -54,6 +55,7 @@ class Job:
     alarm: Entry | None
     attempts: tuple[Attempt, ...]
     current: Change | None
+    usable_rows: int
     decisions: Decisions
 
 
@@ -62,7 +64,9 @@ def retraining_due(monitor: Monitor) -> str | None:
     with open_store(monitor) as con:
         record, last_run = _read(con, monitor)
         incident = _calling(con, monitor, record, last_run)
-    return f"{incident.id}-{incident.entries[-1].seq}-{last_run.as_of}" if incident else None
+    if incident is None:
+        return None
+    return f"{incident.id}-{incident.entries[-1].seq}-{last_run.as_of}-{last_run.feed.rows}"
 
 
 def prepare(monitor: Monitor, request: Request) -> Job | None:
@@ -91,6 +95,7 @@ def prepare(monitor: Monitor, request: Request) -> Job | None:
             alarm=_first_alarm(incident, record, last_run.as_of),
             attempts=_attempts(record),
             current=record.changes.get(era.change or ""),
+            usable_rows=_usable_rows(con, monitor, last_run.as_of),
             decisions=_latest(con, monitor, era.start, last_run.as_of),
         )
 
@@ -153,6 +158,7 @@ def conclude(job: Job, result: Repair) -> str:
             "actor": request.by or UNNAMED,
             "incident": job.incident.id if job.incident else None,
             "attempt": result.attempt,
+            "usable_rows": job.usable_rows,
             "trigger": request.reason or (job.alarm.reason if job.alarm else ""),
         }
         if not (saved and result.report):
@@ -210,16 +216,20 @@ def _calling(
     if last is None or last.seq < incident.raised.seq or (settings and last.seq < settings.seq):
         return incident
     attempt = from_plain(Attempt, last.details["attempt"])
-    start = attempt.until and attempt.until + timedelta(days=1)
-    matured = matured_until(monitor, last_run.as_of)
-    end = matured if matured and _waits_for_outcomes(monitor) else last_run.as_of
-    new_rows = int(load_counts(con, monitor, start=start, end=end).n.sum())
-    return incident if last_run.as_of > last.as_of and worth_trying([attempt], new_rows) else None
+    new_rows = _usable_rows(con, monitor, last_run.as_of) - last.details["usable_rows"]
+    return incident if worth_trying([attempt], new_rows) else None
 
 
-def _waits_for_outcomes(monitor: Monitor) -> bool:
+def _usable_rows(con: DuckDBPyConnection, monitor: Monitor, as_of: date) -> int:
+    """All decisions; or, where every remedy waits for outcomes, those up to the last one known."""
+    counts = load_counts(con, monitor, end=as_of)
     judged_on_them = any(definition.needs_outcomes for definition in monitor.tolerance.limits)
-    return judged_on_them or all(REMEDIES[name].reads_outcomes for name in monitor.remedies)
+    waits = judged_on_them or all(REMEDIES[name].reads_outcomes for name in monitor.remedies)
+    if counts.outcome is None or not waits:
+        return int(counts.n.sum())
+    ripe = counts.day <= np.datetime64(matured_until(monitor, as_of) or as_of)
+    known = counts.day[ripe & (counts.outcome != UNKNOWN)]
+    return int(counts.n[counts.day <= known.max()].sum()) if len(known) else 0
 
 
 def _first_alarm(incident: Incident | None, record: Record, as_of: date) -> Entry | None:

@@ -11,6 +11,7 @@ from ..storage.ledger import Kind, chain_faults, is_persons_name, name_key, note
 from ..storage.record import IN_FORCE, Change, Stage
 from .recording import Recorder, recording
 from .verify import policy_faults
+from .versions import NEEDS_DECISIONS
 
 MAX_REASON = 2000
 PATIENCE = 30
@@ -76,6 +77,8 @@ def mark_live(monitor: Monitor, id: str, by: Signature, on: date | None = None) 
     """Says that the policy made every decision from the day `on`, for logs with no version."""
     with _deciding(monitor) as recorder:
         change = _change(recorder, id, "marked live", Stage.APPROVED)
+        if not monitor.decision:
+            raise FairkeepError(NEEDS_DECISIONS)
         on = _era_start(recorder, on, change.proposed.as_of)
         recorder.note(Kind.LIVE, by.reason, actor=by.actor, change=id, on=on)
         return recorder.record.change(id)

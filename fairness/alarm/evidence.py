@@ -41,16 +41,23 @@ def daily_budget(days: Ints) -> Floats:
     return budget
 
 
-def log_worth(stakes: Floats, log_e: Floats) -> Floats:
+def log_worth(stakes: Floats, log_e: Floats, floor: float = -np.inf) -> Floats:
     """`M = (M + stake) * e` for each bet, averaged over the bets, in logarithms.
 
-    `stakes` has shape (..., rounds) and `log_e` (..., bets, rounds).
+    `stakes` has shape (..., rounds) and `log_e` (..., bets, rounds). A comparison that
+    never reaches `floor` may be given as -inf.
     """
     total = log_e.cumsum(axis=-1)
     log_stakes = np.log(np.maximum(stakes, 1e-300) / len(_BETS))[..., None, :]
-    worth = total + np.logaddexp.accumulate(log_stakes - total + log_e, axis=-1)
+    terms = log_stakes - total + log_e
+    # A sum is at most its largest term times their number, and that is far quicker to find.
+    largest = (total + np.maximum.accumulate(terms, axis=-1)).max(axis=(-2, -1), initial=-np.inf)
+    near = largest + np.log(max(len(_BETS) * terms.shape[-1], 1)) >= floor
+    worth = total[near] + np.logaddexp.accumulate(terms[near], axis=-1)
     best = worth.max(axis=-2, keepdims=True)
-    return best[..., 0, :] + np.log(np.exp(np.maximum(worth - best, -50)).sum(axis=-2))
+    found = np.full(total[..., 0, :].shape, -np.inf)
+    found[near] = best[:, 0] + np.log(np.exp(np.maximum(worth - best, -50)).sum(axis=-2))
+    return found
 
 
 def change_point(log_e: Floats) -> int:

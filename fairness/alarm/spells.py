@@ -58,7 +58,7 @@ class Detector:
             chunk = pairs[start : start + step]
             stakes = rounds.stakes(chunk[:, 0], chunk[:, 1], *weights) * family_budget
             log_e = rounds.log_e(chunk[:, 0], chunk[:, 1])
-            worth = log_worth(stakes, log_e)
+            worth = log_worth(stakes, log_e, floor=np.log(self.false_alarm_rate / 365))
             for at in np.flatnonzero((worth >= 0).any(axis=1)):
                 found = self._follow(
                     rounds, chunk[at], stakes[at], whole_budget, log_e[at], worth[at]

@@ -8,10 +8,8 @@ from typing import Self
 import pandas as pd
 
 from ...fairness.data import UNKNOWN, Missing
-from ...fairness.labels import as_favorable, label_key
+from ...fairness.labels import as_favorable, opposites
 from ...settings import Favorable
-
-_OPPOSITES = {"yes": "no", "y": "no", "true": "no", "no": "yes", "false": "yes"}
 
 
 @dataclass(frozen=True)
@@ -25,10 +23,8 @@ class Vocabulary:
 
     @classmethod
     def of(cls, told: Favorable, missing: Missing) -> Self:
-        """As the settings give it. Where yes is favorable, no is unfavorable and maybe is not."""
-        opposites = {_OPPOSITES.get(label_key(value), "") for value in told.favorable}
-        implied = None if "" in opposites else tuple(sorted(opposites))
-        return cls(told.column, told.favorable, told.unfavorable or implied, missing)
+        unfavorable = told.unfavorable or opposites(told.favorable)
+        return cls(told.column, told.favorable, unfavorable, missing)
 
     def verdict(self, value: str | None) -> int:
         """1, 0 or UNKNOWN."""

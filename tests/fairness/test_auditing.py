@@ -263,3 +263,10 @@ def test_too_many_intersections_are_refused():
     log = pd.DataFrame(np.random.default_rng(0).integers(150, size=(20_000, 2)), columns=["a", "b"])
     with pytest.raises(FairkeepError, match="more than 5,000 groups"):
         audit(log.assign(d=1), ["a", "b"], "d", 1)
+
+
+def test_pending_beside_yes_and_no_is_left_out_but_a_lone_other_word_is_unfavorable():
+    log = pd.DataFrame({"sex": "F", "hired": ["yes", "no", "pending", "yes"]})
+    result = audit(log, ["sex"], "hired", "yes")
+    assert (result.rows, result.selected, result.undecided) == (3, 2, 1)
+    assert audit(log.replace("no", "pending"), ["sex"], "hired", "yes").rows == 4

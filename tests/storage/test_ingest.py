@@ -168,11 +168,12 @@ def test_feeds_join_by_person_in_any_order_and_never_multiply_rows(new_project, 
     assert project.health().unmatched == {"attributes": 1}
 
 
-def test_a_person_counts_once_a_year_and_policy_version(new_project):
-    rows = ["2025-12-30,v1", "2025-12-31,v1", "2026-01-01,v1", "2026-01-02,v2", "2026-01-03,v2"]
+def test_a_person_counts_once_a_quarter_and_policy_version(new_project):
+    rows = ["2025-12-30,v1", "2025-12-31,v1", "2026-01-01,v1", "2026-01-02,v2", "2026-03-31,v2"]
+    rows += ["2026-04-01,v2", "2026-05-01,v2"]
     log = "id,at,v,who,sex,hired\n" + "".join(f"{n},{r},p,F,no\n" for n, r in enumerate(rows))
     project = loaded(new_project, log, 'person = "who"\nversion = "v"')
-    assert project.counts().sort_values("day")["first"].tolist() == [1, 0, 1, 1, 0]
+    assert project.counts().sort_values("day")["first"].tolist() == [1, 0, 1, 1, 0, 1, 0]
 
 
 def test_a_row_dated_far_ahead_does_not_freshen_the_feed(new_project):

@@ -1,6 +1,7 @@
 from datetime import date, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fairkeep.flows import pipeline, steps
@@ -229,3 +230,53 @@ def test_forgetting_leaves_no_trace_and_a_whole_ledger(watcher):
     assert watcher.record.last(Kind.ERASED).reason == "[erased] asked"
     files = [path for path in watcher.settings.state.rglob("*") if path.is_file()]
     assert not [path for path in files if who.encode() in path.read_bytes()]
+
+
+@pytest.mark.parametrize("left", [None, "A"])
+def test_a_calm_past_does_not_hide_an_attribute_that_has_gone(watcher, receiver, left):
+    watcher.work(4, edit=lambda log: log.assign(group=left))
+    assert watcher.night().state == "within"
+    assert nights(watcher, 2, edit=lambda log: log.assign(group=left)).state == "stale"
+    [alert] = receiver.accepted
+    assert alert["lines"] == ["After 2026-01-07, group is missing or the same for every decision."]
+    assert nights(watcher, 1).state == "within"
+
+
+def test_a_rare_group_may_stay_away_for_weeks(employer, receiver):
+    employer.configure("remedies = []", monitor=COUNTS_ONLY)
+    employer.work(20, n=10, share_b=0.05)
+    employer.work(20, n=10, share_b=0)
+    assert employer.night().state == "inconclusive"
+    assert receiver.accepted == []
+
+
+def test_outcomes_that_stop_blind_only_a_check_that_needs_them(watcher):
+    watcher.work(6, edit=lambda log: log.assign(qualified=None))
+    assert watcher.night().state == "within"
+    watcher.configure("remedies = []\ntolerance = { equal_opportunity = 0.2 }", monitor=COUNTS_ONLY)
+    status = watcher.night()
+    assert (status.state, status.incidents[0].problem) == ("stale", "blind")
+
+
+def test_a_log_that_always_comes_late_or_broken_is_told_once(watcher, receiver):
+    for rows in (300, 1200, 500):
+        watcher.work(1, n=rows, edit=lambda log: log.assign(decided_at="soon"))
+        watcher.work(1)
+        run_monitors(watcher.settings, watcher.day + timedelta(days=5))
+    assert receiver.events == ["opened", "opened"]
+
+
+def test_retraining_tries_again_once_rows_or_outcomes_come_even_on_the_same_day(employer):
+    apart = MONITOR.replace(
+        '{ column = "qualified"', '{ source = "reviews.csv", column = "qualified"'
+    )
+    employer.configure(monitor=apart)
+    employer.work(7)
+    employer.work(10, n=4000, test_drop=0.35)
+    assert "0 decisions with matured outcomes" in employer.night().retraining
+    entries = employer.record.entries
+    employer.night()
+    assert employer.record.entries == entries
+    logs = pd.concat(map(pd.read_csv, (employer.folder / "logs").iterdir()))
+    logs[["applicant_id", "qualified"]].to_csv(employer.folder / "reviews.csv", index=False)
+    assert [change.state for change in employer.night().changes] == ["proposed"]

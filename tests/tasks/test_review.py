@@ -238,3 +238,37 @@ def test_an_alerts_id_witnesses_the_ledger(proposed, receiver):
     proposed.night()
     assert verify(proposed.monitor, receiver.accepted[0]["id"])[0] == []
     assert verify(proposed.monitor, "0" * 64)[0] == ["no ledger entry has the given hash"]
+
+
+def test_a_policy_that_stays_in_use_after_its_rollback_is_an_incident(proposed, receiver):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    proposed.deploy()
+    proposed.work(1, test_drop=0.35)
+    proposed.night()
+    rollback(proposed.monitor, "hiring-c1", ANN, proposed.day + timedelta(days=1))
+    for expected in (False, True):
+        proposed.work(1, test_drop=0.35)
+        assert ("unapproved" in [each.problem for each in proposed.night().incidents]) == expected
+    assert "hiring-c1 is rolled back, yet it made decisions" in str(receiver.accepted)
+    proposed.decider = None
+    proposed.work(1, test_drop=0.35)
+    assert "unapproved" not in [each.problem for each in proposed.night().incidents]
+
+
+def test_thresholds_on_a_score_alone_are_judged_by_logged_decisions_not_the_old_cutoff(employer):
+    decided = 'decision = { column = "hired", favorable = "yes" }'
+    remedies = 'remedies = ["thresholds"]\nlegal_basis = "A test."'
+    employer.configure(remedies, monitor=MONITOR.replace(decided, "cutoff = { at_least = 0.5 }"))
+    employer.work(7, edit=lambda log: log.drop(columns="hired"))
+    employer.work(10, n=4000, edit=lambda log: log.drop(columns="hired"), test_drop=0.35)
+    employer.night()
+    approve(employer.monitor, "hiring-c1", ANN)
+    employer.deploy()
+    employer.work(10, n=4000, test_drop=0.35)
+    employer.night()
+    assert states(employer) == ["approved"]
+    with pytest.raises(FairkeepError, match="Log each decision"):
+        mark_live(employer.monitor, "hiring-c1", ANN)
+    employer.configure(remedies)
+    status = employer.night()
+    assert (status.state, status.incidents, states(employer)) == ("within", (), ["verified"])
