@@ -19,8 +19,7 @@ import pandas as pd
 from fairkeep.fairness import reweighing_weights
 from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import Counts, Decisions
-from fairkeep.fairness.repair.proposal import RepairVerdict as Verdict
-from fairkeep.fairness.repair.proposal import Rules, worth_trying
+from fairkeep.fairness.repair.proposal import RepairVerdict, Rules, worth_trying
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.simulation.employer import Model
 from fairkeep.simulation.world import FEATURES, World
@@ -132,7 +131,7 @@ def play(drift: Drift, rng: np.random.Generator) -> dict[str, object]:
             alarmed=[alarm.group, alarm.reference],
         )
         attempts, last = [*attempts, made.attempt], night
-        if made.verdict is Verdict.PROPOSED:
+        if made.verdict is RepairVerdict.PROPOSED:
             waited = (night + 1 - CALM_NIGHTS) * NIGHT
             return result | {"gated": truly(night, made.policy), "rows": waited}
     return result

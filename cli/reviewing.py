@@ -70,7 +70,7 @@ def reject(settings: Settings, id: str, reason: str, by: str) -> None:
 def live(settings: Settings, id: str, on: date | None, reason: str, by: str) -> None:
     """Say that an approved change now makes the decisions.
 
-    Logs with a version column show this by themselves.
+    Logs with a version column show this by themselves. Run it again to correct the day.
 
     \b
     Example:

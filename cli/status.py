@@ -44,7 +44,8 @@ def status(settings: Settings, names: tuple[str, ...], groups: bool, as_json: bo
         if figures and not as_json:
             from .tables import print_measurement
 
-            say(f"\nUnder the current policy, {figures.span}:")
+            begun = figures.span.end >= (figures.era.start or figures.span.end)
+            say(f"\n{'Under' if begun else 'Before'} the current policy, {figures.span}:")
             print_measurement(figures.overall)
     if as_json:
         print_json(found)

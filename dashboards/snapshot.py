@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import TypeVar
 
-from pydantic import ValidationError
-
+from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import State
 from ..settings import Monitor
 from ..storage.figures import Drift, Figures, read_drift, read_figures
@@ -107,6 +106,6 @@ class Snapshot:
     def _read(self, reader: Callable[[Monitor], T]) -> T | None:
         try:
             return reader(self.monitor)
-        except ValidationError:
+        except FairkeepError:
             self._unreadable.add(reader)
             return None

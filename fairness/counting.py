@@ -121,6 +121,11 @@ def counted(
             raise FairkeepError("name a decision column and its favorable value, or a score column")
         outcomes = None if outcome is None else told(outcome, favorable_outcome)
     known = decided != UNKNOWN
+    if decision is not None and not known.all() and not (decided == 0).any():
+        raise FairkeepError(
+            f"the column {decision!r} is favorable or empty, and never unfavorable; if empty "
+            "means no, write that in"
+        )
     day = np.broadcast_to(np.datetime64(0, "D"), len(frame)) if day is None else day
     counts = Counts(
         day=day,

@@ -12,6 +12,7 @@ MOST_ROWS = 20_000
 _MOST_ASKED = 4_000
 _NEIGHBOURS = 5
 _FEWEST_ROWS = 30
+_TELLING_ROWS = 1_000
 
 
 def individual_fairness(decisions: Decisions, limit: float) -> Check:
@@ -40,7 +41,9 @@ def individual_fairness(decisions: Decisions, limit: float) -> Check:
     agreement = float((sample.selected[nearest] == sample.selected[asked, None]).mean())
     # Neighbours share their pairs, so a person counts as one trial and not as five.
     bounds = rate(agreement * len(asked), len(asked))
-    undecided = Verdict.OUTSIDE if bounds.high < limit else Verdict.INCONCLUSIVE
+    # Among few people even the nearest are unlike, so low agreement shows nothing yet.
+    outside = bounds.high < limit and len(sample) >= _TELLING_ROWS
+    undecided = Verdict.OUTSIDE if outside else Verdict.INCONCLUSIVE
     return Check(
         definition=Definition.INDIVIDUAL_FAIRNESS,
         limit=limit,

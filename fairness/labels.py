@@ -172,6 +172,14 @@ def _recoded(codes: NDArray[np.integer], places: ArrayLike, names: list[str]) ->
     )
 
 
+def _open_ended(key: str, edges: Sequence[float]) -> float:
+    """A number in the band that holds all of "65+" or "<25"; NaN where no one band does."""
+    if top := re.fullmatch(r"[>≥]=? ?(\d+)|(\d+) ?(?:\+|(?:and|or) (?:over|older))", key):
+        return edges[-1] if int(top[1] or top[2]) >= edges[-1] else np.nan
+    bottom = re.fullmatch(r"(?:<|under) ?(\d+)", key)
+    return edges[0] - 1 if bottom and int(bottom[1]) <= edges[0] else np.nan
+
+
 def _banded(
     codes: NDArray[np.integer],
     distinct: list[Any],
@@ -183,6 +191,9 @@ def _banded(
         raise FairkeepError(f"the bands of {column!r} must rise, as in 25, 40, 65")
     given = pd.Series(distinct, dtype=object)
     numbers = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    numbers = numbers.copy()
+    for at in np.flatnonzero(np.isnan(numbers)):
+        numbers[at] = _open_ended(label_key(distinct[at]), edges)
     usable = np.isfinite(numbers)
     if not usable.any() and any(label_key(value) not in absent for value in distinct):
         raise FairkeepError(f"the column {column!r} holds no numbers; remove its bands")

@@ -39,6 +39,11 @@ class Group:
         """What it shares with the groups that it is compared with, as in "race x sex in Sales"."""
         return " x ".join(self.by) + ("" if self.segment is None else f" in {self.segment}")
 
+    def is_part_of(self, other: "Group") -> bool:
+        """Whether all its people are in the other group, however the values were capitalised."""
+        own, wider = ({(k, v.casefold()) for k, v in g.by.items()} for g in (self, other))
+        return wider <= own and other.segment in (None, self.segment)
+
     @property
     def label(self) -> str:
         """As in "race B, sex F in Sales"."""

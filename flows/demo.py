@@ -27,6 +27,8 @@ DAYS = 56
 CALM_DAYS = 28
 APPLICANTS_A_DAY = 4000
 DRIFTED = World(test_drop=0.35)
+_SEEDED_FROM = date(2026, 1, 1)
+"""The same applicants come on whatever day the demo is played."""
 
 _COLUMNS = """\
 id = "applicant_id"
@@ -111,7 +113,9 @@ def play(settings: Settings, report: Callable[[str], None], *, review: bool) -> 
             report(f"{day} {monitor.name}: deciding")
             world = World() if number <= CALM_DAYS else DRIFTED
             model, policy = models[monitor.name], policies.get(monitor.name)
-            _write_log(monitor, day, day_log(world, model, day, APPLICANTS_A_DAY, seed, policy))
+            drawn = _SEEDED_FROM + timedelta(days=number)
+            log = day_log(world, model, drawn, APPLICANTS_A_DAY, seed, policy)
+            _write_log(monitor, day, log.assign(decided_at=day.isoformat()))
         # Where nothing is happening, one run takes in many days, with the same result.
         whole = number in (CALM_DAYS, last)
         busy = [each.name for each in monitors if whole or not _record(each).changes_in(goal)]

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..fairness.errors import FairkeepError
 from ..fairness.labels import as_groups
 from ..settings import Monitor
 from .basis import Basis
@@ -18,6 +19,7 @@ from .store import quoted, scalar
 
 ANCHOR_ROWS = 10_000
 SCORE_BINS = 32
+_TELLING_ROWS = 100
 _MOST_SPANS = 16
 
 Span = tuple[date, date]
@@ -143,6 +145,12 @@ def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> bool:
         edges = np.unique(scores)
         if len(edges) > SCORE_BINS:
             edges = np.quantile(scores, np.arange(SCORE_BINS) / SCORE_BINS, method="lower")
+        by_median = not (monitor.decision or monitor.cutoff) and len(scores) >= _TELLING_ROWS
+        if by_median and np.median(scores) == scores.max():
+            raise FairkeepError(
+                f"most of {monitor.score!r} is the top score, so nobody is above the median; "
+                f"add cutoff = {{ at_least = {scores.max():g} }}"
+            )
         basis.edges, basis.median = tuple(np.unique(edges).tolist()), float(np.median(scores))
     return before != (basis.edges, basis.median)
 

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from .published import from_json, read_file, to_json, write_file
+from .published import damage_named, from_json, read_file, to_json, write_file
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -130,7 +131,8 @@ def published_links(monitor: Monitor) -> list[Link]:
     """The ledger as of the last write, read without the store."""
     path = monitor.folder / "ledger.jsonl"
     lines = path.read_bytes().splitlines() if path.exists() else []
-    return [from_json(Link, line) for line in lines]
+    with damage_named(path):
+        return [from_json(Link, line) for line in lines]
 
 
 def entries(links: Sequence[Link]) -> list[Entry]:
@@ -149,7 +151,7 @@ def head_of(links: Sequence[Link]) -> Head:
 def noted_head(monitor: Monitor) -> Head | None:
     try:
         return read_file(Head, monitor.folder / "ledger.head")
-    except ValidationError:
+    except FairkeepError:
         return None
 
 
@@ -180,11 +182,15 @@ def chain_faults(links: Sequence[Link], head: Head | None) -> list[str]:
 def publish_links(monitor: Monitor, links: Sequence[Link]) -> bool:
     """Copies the ledger out for readers, and says whether it is whole.
 
-    The head of a damaged ledger stays where it was, so that later runs do not cover the damage.
+    The head of a damaged ledger stays where it was, so that later runs do not cover the damage,
+    and the copy from before the damage is set aside.
     """
     head = noted_head(monitor)
     whole = not chain_faults(links, head)
-    write_file(monitor.folder / "ledger.jsonl", as_json_lines(links))
+    copy, kept = monitor.folder / "ledger.jsonl", monitor.folder / "ledger.last-whole.jsonl"
+    if not whole and copy.exists() and not kept.exists():
+        write_file(kept, copy.read_bytes())
+    write_file(copy, as_json_lines(links))
     if whole and head != head_of(links):
         write_file(monitor.folder / "ledger.head", to_json(head_of(links)))
     return whole

@@ -1,12 +1,16 @@
 """Files of aggregates beside the store. Readers use these, so they never wait for a run."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import Any, TypeVar
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
+
+from ..fairness.errors import FairkeepError
 
 T = TypeVar("T")
 
@@ -47,4 +51,13 @@ def write_file(path: Path, content: bytes) -> None:
 
 def read_file(kind: type[T], path: Path) -> T | None:
     """The published value, or None before it is first written."""
-    return from_json(kind, path.read_bytes()) if path.exists() else None
+    with damage_named(path):
+        return from_json(kind, path.read_bytes()) if path.exists() else None
+
+
+@contextmanager
+def damage_named(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError:
+        raise FairkeepError(f"{path} is damaged; `fairkeep run` writes it anew") from None

@@ -79,14 +79,12 @@ def load_decisions(
     end: date,
     limit: int,
     sample: Literal["latest", "random"] = "latest",
-    with_outcome_only: bool = False,
 ) -> Decisions:
     """At most `limit` decisions: the latest, or a draw that depends on their ids alone."""
     basis = _basis(con, monitor)
     since = max(start or date.min, basis.kept_from or date.min)
-    known = _known(monitor, basis, "outcome") if with_outcome_only else "true"
     days = con.execute(
-        f"""SELECT day, sum(n) FROM counts WHERE {within([(since, end)], "day")} AND {known}
+        f"""SELECT day, sum(n) FROM counts WHERE {within([(since, end)], "day")}
         AND {_decided(monitor, basis, "selected")} GROUP BY day ORDER BY day DESC"""
     ).fetchall()
     reached = np.cumsum([0, *(n for _, n in days)])
@@ -100,7 +98,7 @@ def load_decisions(
     selected = selected_by_score(monitor, basis)
     rows = con.sql(
         f"""SELECT *, time::DATE AS day, {selected} AS selected FROM (
-            FROM ({window}) WHERE {known} AND {_decided(monitor, basis, selected)}
+            FROM ({window}) WHERE {_decided(monitor, basis, selected)}
             {f"ORDER BY {order} LIMIT {int(limit)}" if reached[-1] > limit else ""}
         ) ORDER BY time, id"""
     ).to_arrow_table()

@@ -19,7 +19,8 @@ class Problem(StrEnum):
     BLIND = "blind"
     """Decisions arrive, but without what a check needs."""
     UNAPPROVED = "unapproved"
-    """The logs carry the version of a policy that is not approved, or no longer is."""
+    """The logs carry the version of a policy that is not approved, or have lost the live one."""
+    ALTERED = "altered"
     REFUSED = "refused"
     FAILURE = "failure"
     RETRAINING = "retraining"
@@ -30,7 +31,8 @@ HEADLINES = {
     Problem.BREACH: ("fairness breach", "back within tolerance"),
     Problem.STALE: ("the decision feed has stopped", "decisions are arriving again"),
     Problem.BLIND: ("decisions cannot be checked", "decisions can be checked again"),
-    Problem.UNAPPROVED: ("an unapproved policy is deciding", "that policy is no longer deciding"),
+    Problem.UNAPPROVED: ("the wrong policy is deciding", "the right policy is deciding again"),
+    Problem.ALTERED: ("the ledger or a policy was altered", "the ledger and policies verify again"),
     Problem.REFUSED: ("a log was refused", "every log is being read again"),
     Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
     Problem.RETRAINING: ("retraining failed", "retraining works again"),
@@ -218,6 +220,8 @@ class Record:
         for entry in self.entries:
             if entry.kind in (Kind.LIVE, Kind.ROLLED_BACK) and entry.details.get("on"):
                 change = entry.change if entry.kind is Kind.LIVE else entry.details["restored"]
+                if entry.kind is Kind.LIVE and eras[-1].change == change:
+                    eras.pop()  # A correction of the day.
                 eras.append(Era(date.fromisoformat(entry.details["on"]), change))
         return eras
 

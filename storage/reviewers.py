@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from filelock import FileLock
-from pydantic import ValidationError
 
 from ..fairness.errors import FairkeepError
 from ..settings import Settings
@@ -106,7 +105,7 @@ def _new(name: str) -> Reviewer:
 def _read(settings: Settings) -> dict[str, Reviewer]:
     try:
         return (read_file(_Roster, settings.state / "reviewers.json") or _Roster()).reviewers
-    except ValidationError:
+    except FairkeepError:
         raise FairkeepError(
             "reviewers.json in the state folder is damaged; delete it and add the reviewers again"
         ) from None

@@ -19,6 +19,10 @@ def blind_spots(counts: Counts, monitor: Monitor, matured_until: date | None) ->
         # A comparison needs someone outside the group that was seen last.
         if since := _silent_since(counts, (codes >= 0) & (codes != latest), last, monitor):
             found[name] = f"After {since}, {name} is missing or the same for every decision."
+        elif since := _turned_unknown(counts, codes, monitor):
+            found[name] = f"After {since}, one group of {name} seems to be logged as unknown."
+    if since := _silent_since(counts, counts.selected, last, monitor):
+        found[""] = f"No decision after {since} is favorable, so rates cannot be compared."
     judged_on_outcomes = any(each.needs_outcomes for each in monitor.tolerance.limits)
     if monitor.outcome and counts.outcome is not None and judged_on_outcomes:
         due = min(last, np.datetime64(matured_until or date.max))
@@ -27,6 +31,20 @@ def blind_spots(counts: Counts, monitor: Monitor, matured_until: date | None) ->
                 f"No decision after {since} has an outcome; if they take longer, set horizon_days."
             )
     return found
+
+
+def _turned_unknown(counts: Counts, codes: np.ndarray, monitor: Monitor) -> date | None:
+    """The day after which a group vanished while the unknown grew by about its share."""
+    for code in np.unique(codes[codes >= 0]) if (codes < 0).any() else ():
+        if since := _silent_since(counts, codes == code, counts.day.max(), monitor):
+            later = counts.day > np.datetime64(since)
+            own, before, after = (
+                np.average(rows[side], weights=counts.n[side])
+                for rows, side in ((codes == code, ~later), (codes < 0, ~later), (codes < 0, later))
+            )
+            if after - before > own / 2:
+                return since
+    return None
 
 
 def _silent_since(

@@ -1,22 +1,32 @@
 """Follows a breach in the ledger: its alarms, and whether the repair worked."""
 
-from datetime import date
+from dataclasses import replace
+from datetime import date, timedelta
 
 from ..fairness.alarm.results import Alarm, Watch
 from ..fairness.results import Group, Verdict
 from ..fairness.tolerance import Definition, State
-from ..storage.figures import Figures
+from ..storage.figures import Figures, Window
 from ..storage.ledger import Entry, Kind
 from ..storage.published import from_plain, to_plain
 from ..storage.record import Incident, Problem, Stage
 from .measure import Judgement
 from .recording import Recorder
 
-_GROUPS_NAMED = 5
+_GROUPS_NAMED = 3
+_OVER = "the breach is over"
 
 
 def follow_breaches(recorder: Recorder, judged: Judgement) -> None:
+    """Brings the ledger to where nightly runs would have, however many nights have passed."""
     figures, watch = judged.figures, judged.figures.watch
+    verified = _verify(recorder, judged)
+    incident = recorder.record.open_incident(Problem.BREACH)
+    # Endings first, since a later alarm is another incident.
+    if incident and (ending := _ending(recorder, incident, figures, verified)):
+        _resolve(recorder, incident, *ending)
+    elif verified:
+        recorder.alert(verified, f"{verified.change} is verified", verified.reason)
     for alarm in watch.alarms:
         if alarm.cleared:
             _note_past(recorder, figures, alarm)
@@ -25,28 +35,72 @@ def follow_breaches(recorder: Recorder, judged: Judgement) -> None:
     if sentence := individual_sentence(watch):
         _raise(recorder, judged, Definition.INDIVIDUAL_FAIRNESS, sentence, None)
 
-    change = recorder.record.changes.get(figures.era.change or "")
-    later_night = figures.era.start and figures.span.end > figures.era.start
-    verified = None
-    if (
-        change
-        and change.state is Stage.LIVE
-        and later_night
-        and judged.policy_state is State.WITHIN
-    ):
-        reason = f"Every check has been within tolerance from {figures.span}."
-        verified = recorder.note(Kind.VERIFIED, reason, change=change.id)
 
-    incident = recorder.record.open_incident(Problem.BREACH)
-    if incident and (reason := _why_over(incident, figures, bool(verified or later_night))):
-        for unneeded in recorder.record.changes_in(Stage.PROPOSED):
-            if unneeded.proposed.incident == incident.id:
-                recorder.note(Kind.SUPERSEDED, "The breach ended without it.", change=unneeded.id)
-        entry = recorder.note(Kind.RESOLVED, reason, incident=incident.id, until=figures.span.end)
-        worked = f"{verified.change} is verified." if verified else ""
-        recorder.alert(entry, "the breach is over", reason, worked, f"This resolves {incident.id}.")
-    elif verified:
-        recorder.alert(verified, f"{verified.change} is verified", verified.reason)
+def _verify(recorder: Recorder, judged: Judgement) -> Entry | None:
+    figures, alarms = judged.figures, judged.figures.watch.alarms
+    change = recorder.record.changes.get(figures.era.change or "")
+    if not (change and change.state is Stage.LIVE):
+        return None
+    held = figures.span
+    if alarms and all(alarm.was_within for alarm in alarms):  # It worked until new drift came.
+        held = Window(held.start, min(alarm.onset for alarm in alarms) - timedelta(days=1))
+    elif judged.policy_state is not State.WITHIN:
+        return None
+    if held.end <= held.start:
+        return None
+    reason = f"Its decisions were within tolerance from {held}."
+    return recorder.note(Kind.VERIFIED, reason, change=change.id, until=held.end)
+
+
+def _ending(
+    recorder: Recorder, incident: Incident, figures: Figures, verified: Entry | None
+) -> tuple[str, str, date] | None:
+    """The title, reason and last day with which the incident ends, if it does."""
+    watch, today = figures.watch, figures.span.end
+    raised = _alarm_entries([incident], figures)
+    ended = [alarm for entry in raised if (alarm := _ended(entry, watch))]
+    if not raised:  # A new policy has restarted the detector, and has to prove itself.
+        if verified:
+            until = date.fromisoformat(verified.details["until"])
+            return _OVER, f"{verified.change} is verified. {verified.reason}", until
+        proven = watch.state is State.WITHIN and today > figures.span.start
+        return (_OVER, "Every check is within tolerance again.", today) if proven else None
+    if len(ended) == len(raised):
+        last = max(ended, key=lambda alarm: alarm.cleared or today)
+        return _OVER, _how_it_ended(last), last.cleared or today
+    if watch.state is State.BREACHED:
+        return None
+    plain = Definition.INDIVIDUAL_FAIRNESS
+    if plain in {entry.details["definition"] for entry in raised}:
+        for check in (check for check in watch.checks if check.definition is plain):
+            within = check.verdict is Verdict.WITHIN
+            return (_OVER, "Like people get like decisions again.", today) if within else None
+    settings, why = recorder.record.last(Kind.SETTINGS), "Corrected or late rows no longer show it."
+    if settings and settings.seq > incident.raised.seq:
+        why = f"The settings no longer raise it. {settings.reason}"
+    return "the alarm was withdrawn", why, today
+
+
+def _ended(entry: Entry, watch: Watch) -> Alarm | None:
+    """The recorded alarm as it now stands, if it has cleared."""
+    if entry.details["alarm"] is None:
+        return None
+    told = from_plain(Alarm, entry.details["alarm"])
+    alike = (alarm for alarm in watch.alarms if alarm.definition is told.definition)
+    return next((alarm for alarm in alike if alarm.cleared and told.date <= alarm.cleared), None)
+
+
+def _how_it_ended(alarm: Alarm) -> str:
+    if alarm.departed:
+        pair = f"{alarm.group.label} or {alarm.reference.label}"
+        return f"By {alarm.cleared}, {pair} had long been absent from the decisions."
+    return f"It was back within tolerance by {alarm.cleared}."
+
+
+def _resolve(recorder: Recorder, incident: Incident, title: str, reason: str, until: date) -> None:
+    recorder.supersede("The breach ended without it.")
+    entry = recorder.note(Kind.RESOLVED, reason, incident=incident.id, until=until)
+    recorder.alert(entry, title, reason, f"This resolves {incident.id}.")
 
 
 def individual_sentence(watch: Watch) -> str | None:
@@ -71,31 +125,27 @@ def _raise(
     figures = judged.figures
     incident = recorder.record.open_incident(Problem.BREACH)
     told = _alarm_entries([incident] if incident else [], figures, definition)
-    groups = (alarm.group, *alarm.others) if alarm else ()
+    told = [entry for entry in told if not _ended(entry, figures.watch)]
     known = [from_plain(Group, group) for entry in told for group in entry.details["groups"]]
-    fresh = [group for group in groups if not any(_inside(group, other) for other in known)]
+    standing = (alarm, *alarm.joined) if alarm else ()
+    fresh = [one for one in standing if not any(map(one.group.is_part_of, known))]
     change = recorder.record.changes.get(figures.era.change or "")
     failed = change and change.state is Stage.LIVE and judged.policy_state is State.BREACHED
     if told and not fresh and not failed:
         return
+    recorder.supersede("It was tested before this alarm.")
     id = incident.id if incident else recorder.open(Problem.BREACH, sentence).incident
-    first = alarm is not None and alarm is figures.watch.open_alarms[0]
-    cause = figures.explanation.sentence if first and figures.explanation else None
-    entry = _note_alarm(recorder, figures, id, definition, sentence, alarm, cause)
+    explained = alarm and alarm is figures.watch.open_alarms[0] and (not told or alarm in fresh)
+    cause = figures.explanation.sentence if explained and figures.explanation else None
+    news = [one.sentence for one in fresh[:_GROUPS_NAMED]] or [sentence]
+    if more := len(fresh[_GROUPS_NAMED:]):
+        news.append(f"Further groups in breach: {more}.")
+    entry = _note_alarm(recorder, figures, id, definition, news[0], alarm, cause)
     title = "the breach has spread" if told else "fairness breach"
     if change and failed:
         entry = recorder.note(Kind.INEFFECTIVE, sentence, incident=id, change=change.id)
         title = f"{change.id} did not work, and the breach is open again"
-    others = [group.label for group in (fresh if told else groups[1:])]
-    more = f", and {len(others) - _GROUPS_NAMED} more" if len(others) > _GROUPS_NAMED else ""
-    recorder.alert(
-        entry,
-        title,
-        sentence,
-        f"Also affected: {'; '.join(others[:_GROUPS_NAMED])}{more}." if others else "",
-        cause or "",
-        f"This is incident {id}.",
-    )
+    recorder.alert(entry, title, *news, cause or "", f"This is incident {id}.")
 
 
 def _note_past(recorder: Recorder, figures: Figures, alarm: Alarm) -> None:
@@ -113,7 +163,7 @@ def _note_past(recorder: Recorder, figures: Figures, alarm: Alarm) -> None:
                 return
     id = recorder.open(Problem.BREACH, alarm.sentence).incident
     _note_alarm(recorder, figures, id, alarm.definition, alarm.sentence, alarm, None)
-    reason = f"It was back within tolerance by {alarm.cleared}."
+    reason = _how_it_ended(alarm)
     entry = recorder.note(Kind.RESOLVED, reason, incident=id, until=alarm.cleared)
     recorder.alert(entry, "a past breach", alarm.sentence, reason)
 
@@ -135,7 +185,7 @@ def _note_alarm(
         era=figures.era,
         window=figures.span,
         groups=[alarm.group, *alarm.others] if alarm else [],
-        alarm=alarm,
+        alarm=alarm and replace(alarm, joined=()),
         cause=cause,
         explanation=figures.explanation if cause else None,
     )
@@ -152,27 +202,3 @@ def _alarm_entries(
         if entry.details["era"] == to_plain(figures.era)
         and definition in (None, entry.details["definition"])
     ]
-
-
-def _inside(group: Group, other: Group) -> bool:
-    """Whether the group is the other one or a part of it, and so no news."""
-    names = {(name, value.casefold()) for name, value in group.by.items()}
-    wider = {(name, value.casefold()) for name, value in other.by.items()}
-    return wider <= names and other.segment in (None, group.segment)
-
-
-def _why_over(incident: Incident, figures: Figures, settled: bool) -> str | None:
-    watch = figures.watch
-    raised = {entry.details["definition"] for entry in _alarm_entries([incident], figures)}
-    if watch.state is State.BREACHED:
-        return None
-    if not raised:  # A new policy has restarted the detector, and has to prove itself.
-        proven = watch.state is State.WITHIN and settled
-        return "Every check is within tolerance under the new policy." if proven else None
-    for check in watch.checks:
-        doubtful = check.verdict is not Verdict.WITHIN and check.definition in raised
-        if doubtful and check.definition is Definition.INDIVIDUAL_FAIRNESS:
-            return None
-    if watch.alarms or raised == {Definition.INDIVIDUAL_FAIRNESS}:
-        return "Later decisions are back within tolerance."
-    return "Corrected or late rows, or changed settings, have withdrawn the alarm."

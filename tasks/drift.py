@@ -1,6 +1,7 @@
 """Measures with Evidently how the score and the features have moved since the policy started."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
 from math import sqrt
@@ -10,6 +11,8 @@ import pandas as pd
 from scipy.special import chdtri
 
 from ..fairness.data import Decisions
+from ..fairness.errors import FairkeepError
+from ..fairness.results import SMALL_CELL
 from ..settings import Monitor
 from ..storage.figures import ColumnDrift, Drift, Window, read_drift
 
@@ -20,7 +23,6 @@ MIN_DISTANCE = 0.05
 MIN_MISSING_SHIFT = 0.05
 NOISE = 3.5
 """In units of sqrt(1/n + 1/m), what chance alone stays below about 999 times in 1,000."""
-MIN_PEOPLE = 20
 MAX_CATEGORIES = 30
 OTHER = "(other)"
 _INERT = str.maketrans("<>&", "‹›＆")  # Evidently writes names into a script unescaped.
@@ -43,8 +45,10 @@ class Sample:
 
 
 def is_published(monitor: Monitor, samples: tuple[Sample, Sample]) -> bool:
-    published = read_drift(monitor)
-    return published is not None and published.samples == _digest(samples)
+    with suppress(FairkeepError):
+        published = read_drift(monitor)
+        return published is not None and published.samples == _digest(samples)
+    return False
 
 
 def _digest(samples: tuple[Sample, Sample]) -> str:
@@ -103,7 +107,7 @@ def _prepare(
         method, chance = "wasserstein", NOISE * sqrt(scale)
     else:
         holders = pd.Series(people).groupby(pooled.to_numpy(dtype=object)).nunique()
-        common = holders[holders >= MIN_PEOPLE].nlargest(MAX_CATEGORIES).index
+        common = holders[holders >= SMALL_CELL].nlargest(MAX_CATEGORIES).index
         if common.empty:
             return replace(column, reason="no value is shared by enough people"), None
         names = {value: str(value).translate(_INERT) for value in common}

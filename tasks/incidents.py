@@ -13,6 +13,7 @@ from ..storage.status import AlarmStatus, LastRun, save_last_run
 from .breaches import follow_breaches, individual_sentence
 from .measure import Judgement
 from .recording import Recorder, recording
+from .verify import policy_faults
 from .versions import NEEDS_DECISIONS, unapproved_in_use
 
 _TROUBLES_NAMED = 5
@@ -42,8 +43,9 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
             track(recorder, Problem.STALE, {"stopped": stopped} if silent else {})
             track(recorder, Problem.BLIND, blind)
             track(recorder, Problem.UNAPPROVED, unapproved_in_use(recorder, feed.last_day))
+            track(recorder, Problem.ALTERED, _alterations(recorder))
             track(recorder, Problem.REFUSED, _refusals(feed))
-            _remind(recorder, state)
+            _remind(recorder, _alarm_status(judged))
         last_run = LastRun(
             as_of=as_of,
             ran_at=datetime.now(UTC).replace(microsecond=0),
@@ -62,7 +64,7 @@ def record_outcome(
     with recording(monitor, as_of) as recorder:
         track(recorder, problem, {_gist(failure): failure} if failure else {})
         if failure and (incident := recorder.record.open_incident(problem)):
-            _remind_of(recorder, incident)
+            _remind_of(recorder, incident, failure)
 
 
 def track(recorder: Recorder, problem: Problem, troubles: dict[str, str]) -> None:
@@ -91,6 +93,16 @@ def _gist(cause: str) -> str:
     return re.sub(r"\d[\d,.]*", "#", cause)
 
 
+def _alterations(recorder: Recorder) -> dict[str, str]:
+    found = {"ledger": recorder.faults} | {
+        id: policy_faults(recorder.monitor, change)
+        for id, change in recorder.record.changes.items()
+    }
+    return {
+        part: f"`fairkeep verify` fails: {faults[0]}." for part, faults in found.items() if faults
+    }
+
+
 def _refusals(feed: FeedHealth) -> dict[str, str]:
     by_cause: dict[str, list[Refusal]] = {}
     for refusal in feed.refused:
@@ -111,8 +123,9 @@ def _alarm_status(judged: Judgement | None) -> AlarmStatus | None:
     return AlarmStatus(judged.figures.span.end, sentence) if sentence else None
 
 
-def _remind(recorder: Recorder, state: State) -> None:
+def _remind(recorder: Recorder, alarm: AlarmStatus | None) -> None:
     record = recorder.record
+    tonight = alarm.summary if alarm else ""
     chased = set()
     for change in record.changes_in(Stage.PROPOSED, Stage.APPROVED):
         incident = record.incidents.get(change.proposed.incident or "")
@@ -128,19 +141,30 @@ def _remind(recorder: Recorder, state: State) -> None:
                 f"Have the serving system load it and log version {change.version}, or run "
                 f"`fairkeep live {change.id}` if it already does."
             )
+            if incident and not incident.is_open:
+                advice = (
+                    f"The breach that it answered is over. Run `fairkeep live {change.id}` if it "
+                    "is being served, and otherwise roll it back."
+                )
             advice = advice if recorder.monitor.decision else NEEDS_DECISIONS
         entry = recorder.note(Kind.REMINDED, f"{change.id} {title}.", change=change.id)
-        recorder.alert(entry, f"{change.id} {title}", change.trigger, advice)
+        recorder.alert(
+            entry, f"{change.id} {title}", tonight if incident and incident.is_open else "", advice
+        )
     for incident in list(record.incidents.values()):
-        # A breach whose repair is live needs more nights, not people.
-        mending = incident.problem is Problem.BREACH and state is not State.BREACHED
         # A failure is reminded of when it happens again, since tonight may be the end of it.
         failure = incident.problem in (Problem.FAILURE, Problem.RETRAINING)
-        if incident.is_open and incident.id not in chased and not mending and not failure:
-            _remind_of(recorder, incident)
+        if not incident.is_open or incident.id in chased or failure:
+            continue
+        if incident.problem is not Problem.BREACH:
+            _remind_of(recorder, incident, incident.raised.reason)
+        elif alarm:  # With none, its repair is live and needs more nights, not people.
+            attempt = incident.last(Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED)
+            stuck = attempt.reason if attempt and attempt.kind is not Kind.PROPOSED else ""
+            _remind_of(recorder, incident, tonight, stuck)
 
 
-def _remind_of(recorder: Recorder, incident: Incident) -> None:
+def _remind_of(recorder: Recorder, incident: Incident, *lines: str) -> None:
     told = incident.last(Kind.REMINDED, Kind.PROPOSED, incident.raised.kind) or incident.raised
     if incident.muted and told.seq < incident.muted.seq:
         due = incident.snoozed_until and recorder.as_of >= incident.snoozed_until
@@ -150,8 +174,9 @@ def _remind_of(recorder: Recorder, incident: Incident) -> None:
         entry = recorder.note(Kind.REMINDED, "Still open.", incident=incident.id)
         quiet = f"To stop reminders: fairkeep acknowledge {incident.id} --reason TEXT"
         title = f"still open since {incident.opened.as_of}: {HEADLINES[incident.problem][0]}"
-        recorder.alert(entry, title, incident.raised.reason, quiet)
+        recorder.alert(entry, title, *lines, quiet)
 
 
 def _overdue(recorder: Recorder, since: date) -> bool:
-    return (recorder.as_of - since).days >= recorder.monitor.alerts.remind_days
+    # Either way round, so that one run with a mistyped later date does not end all reminders.
+    return abs(recorder.as_of - since).days >= recorder.monitor.alerts.remind_days

@@ -12,7 +12,7 @@ from ..fairness.alarm.watching import watch
 from ..fairness.data import Bools, Counts, Decisions
 from ..fairness.drift.shifts import shifts
 from ..fairness.history import history
-from ..fairness.individual import individual_fairness
+from ..fairness.individual import MOST_ROWS, individual_fairness
 from ..fairness.measuring import measure
 from ..fairness.policies.parameters import Weight
 from ..fairness.results import Check, History, Measurement
@@ -29,7 +29,6 @@ from .versions import carries
 COMPARED_DAYS = 30
 """The length of "then" and "now", where the policy is old enough."""
 AMPLE_ROWS = 200_000
-NEIGHBOUR_ROWS = 20_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,7 +102,7 @@ def load(monitor: Monitor, as_of: date) -> Counted | None:
         if monitor.tolerance.individual_fairness and in_era.any():
             first = _last(span, COMPARED_DAYS).start
             sample = load_decisions(
-                con, monitor, start=first, end=span.end, limit=NEIGHBOUR_ROWS, sample="random"
+                con, monitor, start=first, end=span.end, limit=MOST_ROWS, sample="random"
             )
     return Counted(
         monitor=monitor,

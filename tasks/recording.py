@@ -16,10 +16,14 @@ from ..storage.ledger import SYSTEM, Entry, Head, Kind
 from ..storage.outbox import Alert
 from ..storage.policies import set_current
 from ..storage.published import to_json, to_plain, write_file
-from ..storage.record import Change, Problem, Record
+from ..storage.record import Change, Problem, Record, Stage
 from ..storage.status import load_last_run, publish_status, summarize
 from ..storage.store import RUN_PATIENCE, open_store, transaction
 from .channels import CHANNELS
+
+_GATED_BY = frozenset(
+    {"groups", "bands", "segment", "tolerance", "max_accuracy_loss", "selection_rate"}
+)
 
 
 class Recorder:
@@ -28,6 +32,7 @@ class Recorder:
     def __init__(self, monitor: Monitor, con: DuckDBPyConnection, as_of: date | None) -> None:
         self.monitor, self.con = monitor, con
         self.links = ledger.stored_links(con)
+        self.faults = ledger.chain_faults(self.links, ledger.noted_head(monitor))
         self.record = Record.of(ledger.entries(self.links))
         self.last_run = load_last_run(con)
         self.as_of = as_of or (self.last_run.as_of if self.last_run else monitor.today())
@@ -75,6 +80,13 @@ class Recorder:
             before = last.details["settings"]
             changed = [key for key, value in self._settings.items() if before.get(key) != value]
             self.note(Kind.SETTINGS, f"Changed: {', '.join(changed)}.", settings=self._settings)
+            if _GATED_BY.intersection(changed):
+                self.supersede("It was tested under other settings.")
+
+    def supersede(self, reason: str) -> None:
+        """Withdraws any open proposal, which the reason has put out of date."""
+        for change in self.record.changes_in(Stage.PROPOSED):
+            self.note(Kind.SUPERSEDED, reason, change=change.id)
 
     def open(self, problem: Problem, reason: str, **details: Any) -> Entry:
         incident = f"{self.monitor.name}-i{len(self.record.incidents) + 1}"

@@ -16,9 +16,10 @@ from ..fairness.mitigations.catalog import REMEDIES
 from ..fairness.policies.policy import VERSION_LENGTH
 from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, RepairVerdict, Rules, worth_trying
 from ..settings import Monitor
-from ..storage.ledger import SYSTEM, Entry, Kind, entries, stored_links
+from ..storage.figures import read_figures
+from ..storage.ledger import SYSTEM, Kind, entries, stored_links
 from ..storage.policies import load_policy, policy_folder, save_policy
-from ..storage.published import from_plain, to_plain
+from ..storage.published import from_plain
 from ..storage.queries import load_counts, load_decisions
 from ..storage.record import Change, Incident, Problem, Record, Stage
 from ..storage.status import LastRun, load_last_run
@@ -50,9 +51,9 @@ class Job:
 
     monitor: Monitor
     request: Request
-    as_of: date
     incident: Incident | None
-    alarm: Entry | None
+    last_run: LastRun
+    alarm: Alarm | None
     attempts: tuple[Attempt, ...]
     current: Change | None
     usable_rows: int
@@ -87,12 +88,14 @@ def prepare(monitor: Monitor, request: Request) -> Job | None:
             )
         era = record.era(last_run.as_of)
         incident = record.open_incident(Problem.BREACH)
+        figures = read_figures(monitor)
+        alarms = figures.watch.open_alarms if figures and figures.era == era else ()
         return Job(
             monitor=monitor,
             request=request,
-            as_of=last_run.as_of,
             incident=incident,
-            alarm=_first_alarm(incident, record, last_run.as_of),
+            last_run=last_run,
+            alarm=alarms[0] if alarms else None,
             attempts=_attempts(record),
             current=record.changes.get(era.change or ""),
             usable_rows=_usable_rows(con, monitor, last_run.as_of),
@@ -114,9 +117,7 @@ def search(job: Job, spread: Spread = map) -> Repair:
     """Fits the candidates and puts the chosen one through the gate. It holds no lock."""
     from ..fairness.repair.repairing import repair
 
-    monitor = job.monitor
-    raised = job.alarm.details["alarm"] if job.alarm else None
-    alarm = from_plain(Alarm, raised) if raised else None
+    monitor, alarm = job.monitor, job.alarm
     estimator = _estimator(monitor)
     rules = Rules(
         tolerance=monitor.tolerance,
@@ -128,7 +129,7 @@ def search(job: Job, spread: Spread = map) -> Repair:
         missing=monitor.missing,
         id_column=monitor.id,
         score_column=monitor.score,
-        matured_until=matured_until(monitor, job.as_of),
+        matured_until=matured_until(monitor, job.last_run.as_of),
     )
     previous = job.current and load_policy(
         policy_folder(monitor.policies, job.current.sha256), sha256=job.current.sha256
@@ -138,7 +139,7 @@ def search(job: Job, spread: Spread = map) -> Repair:
         rules,
         since=alarm.onset if alarm else None,
         attempts=job.attempts,
-        alarmed=(alarm.group, alarm.reference, *alarm.others) if alarm else (),
+        alarmed=(alarm.reference, *alarm.outstanding) if alarm else (),
         previous=previous,
         estimator=estimator,
         spread=spread,
@@ -147,19 +148,19 @@ def search(job: Job, spread: Spread = map) -> Repair:
 
 def conclude(job: Job, result: Repair) -> str:
     """Records a proposal, or why there is none yet, and says which in a sentence."""
-    monitor, request = job.monitor, job.request
+    monitor, request, alarm = job.monitor, job.request, job.last_run.alarm
     why = " ".join(result.reasons)
     if result.repeated:
         return f"Nothing has changed since the last attempt. {why}"
     saved = result.policy and save_policy(result.policy, monitor.policies)
-    with recording(monitor, job.as_of) as recorder:
+    with recording(monitor, job.last_run.as_of) as recorder:
         record = recorder.record
         facts: dict[str, Any] = {
             "actor": request.by or UNNAMED,
             "incident": job.incident.id if job.incident else None,
             "attempt": result.attempt,
             "usable_rows": job.usable_rows,
-            "trigger": request.reason or (job.alarm.reason if job.alarm else ""),
+            "trigger": request.reason or (alarm.summary if alarm else ""),
         }
         if not (saved and result.report):
             waiting = result.verdict is RepairVerdict.WAITING
@@ -170,8 +171,7 @@ def conclude(job: Job, result: Repair) -> str:
                 recorder.alert(entry, "no safe repair found", *result.reasons)
             return f"{'No proposal yet' if waiting else 'No safe repair found'}. {why}"
         id = f"{monitor.name}-c{len(record.changes) + 1}"
-        for older in record.changes_in(Stage.PROPOSED):
-            recorder.note(Kind.SUPERSEDED, f"{id} is newer.", change=older.id)
+        recorder.supersede(f"{id} is newer.")
         report, sha256 = result.report, saved[1]
         entry = recorder.note(
             Kind.PROPOSED,
@@ -181,7 +181,8 @@ def conclude(job: Job, result: Repair) -> str:
             sha256=sha256,
             version=sha256[:VERSION_LENGTH],
             requested_by=request.by,
-            cause=job.alarm.details["cause"] if job.alarm else None,
+            cause=alarm and alarm.cause,
+            last_day=job.last_run.feed.last_day,
             report=report,
             **facts,
         )
@@ -205,14 +206,15 @@ def _calling(
     looking_back = last_run.judged_to and last_run.as_of < last_run.judged_to
     if not (incident and monitor.remedies and last_run.alarm) or looking_back:
         return None
+    last, settings = incident.last(*_ATTEMPTS), record.last(Kind.SETTINGS)
     declined = incident.last(Kind.REJECTED, Kind.ROLLED_BACK)
-    if declined and declined.seq > incident.raised.seq:
+    if declined and declined.seq > max(incident.raised.seq, last.seq if last else 0):
         return None
     current = record.changes.get(record.era(last_run.as_of).change or "")
     on_trial = current and current.state is Stage.LIVE
-    if on_trial or record.changes_in(Stage.PROPOSED, Stage.APPROVED):
+    answers = record.changes_in(Stage.PROPOSED, Stage.APPROVED)
+    if on_trial or any(change.proposed.incident == incident.id for change in answers):
         return None
-    last, settings = incident.last(*_ATTEMPTS), record.last(Kind.SETTINGS)
     if last is None or last.seq < incident.raised.seq or (settings and last.seq < settings.seq):
         return incident
     attempt = from_plain(Attempt, last.details["attempt"])
@@ -230,12 +232,6 @@ def _usable_rows(con: DuckDBPyConnection, monitor: Monitor, as_of: date) -> int:
     ripe = counts.day <= np.datetime64(matured_until(monitor, as_of) or as_of)
     known = counts.day[ripe & (counts.outcome != UNKNOWN)]
     return int(counts.n[counts.day <= known.max()].sum()) if len(known) else 0
-
-
-def _first_alarm(incident: Incident | None, record: Record, as_of: date) -> Entry | None:
-    alarms = incident.all(Kind.ALARM) if incident else []
-    era = to_plain(record.era(as_of))
-    return next((entry for entry in alarms if entry.details["era"] == era), None)
 
 
 def _attempts(record: Record) -> tuple[Attempt, ...]:

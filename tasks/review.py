@@ -7,7 +7,7 @@ from datetime import date
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from ..storage.ledger import Kind, chain_faults, is_persons_name, name_key, noted_head
+from ..storage.ledger import Kind, is_persons_name, name_key
 from ..storage.record import IN_FORCE, Change, Stage
 from .recording import Recorder, recording
 from .verify import policy_faults
@@ -74,12 +74,16 @@ def reject(monitor: Monitor, id: str, by: Signature) -> Change:
 
 
 def mark_live(monitor: Monitor, id: str, by: Signature, on: date | None = None) -> Change:
-    """Says that the policy made every decision from the day `on`, for logs with no version."""
+    """Says that the policy made every decision from the day `on`, or corrects that day."""
     with _deciding(monitor) as recorder:
-        change = _change(recorder, id, "marked live", Stage.APPROVED)
+        change = _change(recorder, id, "marked live", Stage.APPROVED, Stage.LIVE)
         if not monitor.decision:
             raise FairkeepError(NEEDS_DECISIONS)
-        on = _era_start(recorder, on, change.proposed.as_of)
+        eras = recorder.record.eras
+        if change.state is Stage.LIVE and eras.pop().change != id:
+            raise FairkeepError(f"a later policy has replaced {id}, so its first day stands")
+        learnt_until = date.fromisoformat(change.proposed.details["last_day"])
+        on = _era_start(recorder, on, max(learnt_until, eras[-1].start or date.min))
         recorder.note(Kind.LIVE, by.reason, actor=by.actor, change=id, on=on)
         return recorder.record.change(id)
 
@@ -93,13 +97,14 @@ def rollback(monitor: Monitor, id: str, by: Signature, on: date | None = None) -
             raise FairkeepError(f"{newest.id} has replaced {id}; roll {newest.id} back first")
         restored = earlier[-1] if earlier else None
         _refuse_damage(recorder, restored)
+        since = recorder.record.eras[-1].start
         entry = recorder.note(
             Kind.ROLLED_BACK,
             by.reason,
             actor=by.actor,
             change=id,
             restored=restored and restored.id,
-            on=_era_start(recorder, on, change.live_on) if change.live_on else None,
+            on=_era_start(recorder, on, since) if change.live_on and since else None,
         )
         now = f"{restored.id} is exported again" if restored else "no policy is exported now"
         recorder.alert(entry, f"{id} was rolled back", f"{by.actor} rolled it back, and {now}.")
@@ -122,6 +127,7 @@ def _deciding(monitor: Monitor) -> Iterator[Recorder]:
     if not monitor.store.exists():
         raise FairkeepError(f"{monitor.name} has not run yet; start with `fairkeep run`")
     with recording(monitor, wait=PATIENCE) as recorder:
+        recorder.note_settings()
         yield recorder
 
 
@@ -134,15 +140,13 @@ def _change(recorder: Recorder, id: str, verb: str, *states: Stage) -> Change:
 
 
 def _refuse_damage(recorder: Recorder, exporting: Change | None) -> None:
-    faults = chain_faults(recorder.links, noted_head(recorder.monitor))
-    faults += policy_faults(recorder.monitor, exporting) if exporting else []
+    faults = recorder.faults + (policy_faults(recorder.monitor, exporting) if exporting else [])
     if faults:
         raise FairkeepError(f"{faults[0]}; restore a backup before any policy is exported")
 
 
 def _era_start(recorder: Recorder, on: date | None, earliest: date) -> date:
     """A day for a new era. Dating one too early would hide a breach from the detector."""
-    earliest = max(earliest, recorder.record.eras[-1].start or earliest)
     today = max(recorder.monitor.today(), recorder.as_of)
     if on and on < earliest:
         raise FairkeepError(f"the day must be {earliest} or later, not {on}")

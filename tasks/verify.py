@@ -18,8 +18,13 @@ def verify(monitor: Monitor, witness: str | None = None) -> tuple[list[str], led
     with open_store(monitor) as con:
         links = ledger.stored_links(con)
         faults = faults_of(monitor, links)
-        copy = ledger.published_links(monitor)
-    if not faults and copy != links[: len(copy)]:
+        try:
+            copy = ledger.published_links(monitor)
+        except FairkeepError:
+            copy = None
+        head = ledger.noted_head(monitor) or ledger.Head()
+    # The copy may lag behind the store after a kill, but it is written before the head.
+    if not faults and (copy is None or copy != links[: max(len(copy), head.seq)]):
         faults.append("ledger.jsonl differs from the ledger in the store")
     if witness and witness not in {link.hash for link in links}:
         faults.append("no ledger entry has the given hash")

@@ -7,7 +7,7 @@ import numpy as np
 from ..fairness.data import Bools, Counts
 from ..fairness.labels import label_key
 from ..settings import Monitor
-from ..storage.ledger import Kind
+from ..storage.ledger import SYSTEM, Kind
 from ..storage.queries import load_counts
 from ..storage.record import IN_FORCE, Change, Stage
 from .recording import Recorder, recording
@@ -29,28 +29,36 @@ def carries(counts: Counts, change: Change | None) -> Bools:
 
 
 def notice_live(monitor: Monitor, as_of: date) -> None:
-    """Marks an approved change live from the first day on which the logs carry its version."""
+    """Marks an approved change live from the first day on which it made most of the decisions.
+
+    A smoke test or a small trial must not restart the detector while the old policy decides.
+    """
     if not (monitor.version and monitor.decision):
         return
     with recording(monitor, as_of) as recorder:
         for change in recorder.record.changes_in(Stage.APPROVED):
             start = recorder.record.eras[-1].start
             counts = load_counts(recorder.con, monitor, start=start, end=as_of)
-            days = counts.day[carries(counts, change)]
-            if len(days):
+            days, place = np.unique(counts.day, return_inverse=True)
+            lead = np.bincount(place, counts.n * (2 * carries(counts, change) - 1))
+            if len(days := days[lead >= 0]):
                 reason = f"The logs carry version {change.version}."
                 recorder.note(Kind.LIVE, reason, change=change.id, on=days.min().item())
 
 
 def unapproved_in_use(recorder: Recorder, last_day: date | None) -> dict[str, str]:
-    """The changes that decided on the log's last day without a standing approval."""
+    """Who decided on the log's last day without approval, or was live and did not decide."""
     record = recorder.record
     approved = {change.version for change in record.changes_in(*IN_FORCE)}
     others = [change for change in record.changes.values() if change.version not in approved]
-    if not (recorder.monitor.version and last_day and others):
+    if not (recorder.monitor.version and last_day and record.changes):
         return {}
     counts = load_counts(recorder.con, recorder.monitor, start=last_day, end=last_day)
     found = {}
+    live = record.changes.get(record.era(last_day).change or "")
+    seen_live = live and live.state is Stage.LIVE and live.all(Kind.LIVE)[-1].actor == SYSTEM
+    if live and seen_live and not carries(counts, live).any():
+        found[live.id] = f"{live.id} went live, but made none of the decisions on {last_day}."
     for change in others:
         # Withdrawing a policy takes a serving system a moment, so the next day is let pass.
         withdrawn = change.last(Kind.ROLLED_BACK, Kind.SUPERSEDED)

@@ -9,7 +9,7 @@ from ..tolerance import RATE_NAMES, Definition, Rate, State
 
 @dataclass(frozen=True, kw_only=True)
 class Alarm:
-    """One episode of one check in breach. Later days never change its key, date, group or onset."""
+    """One episode of one check in breach. Later days never change its key or date."""
 
     key: str
     date: Date
@@ -18,7 +18,7 @@ class Alarm:
     metric: Rate
     limit: float
     group: Group
-    """The first group to cross; its `segment` is the alarm's."""
+    """The first group to cross of those still in breach; its `segment` is the alarm's."""
     reference: Group
     onset: Date
     """About when the breach began."""
@@ -34,10 +34,16 @@ class Alarm:
     """True where a working mitigation was undone; False where none was ever shown to work."""
     others: tuple[Group, ...] = ()
     """The other groups that crossed during the episode."""
-    outstanding: tuple[Group, ...] = ()
-    """Which of all these groups are not yet shown to be back within tolerance."""
+    joined: tuple["Alarm", ...] = ()
+    """The figures of those still in breach, less any that are part of another."""
     cleared: Date | None = None
-    """The day on which the last of them was."""
+    """The day on which the last group was back within tolerance, or had left the log."""
+    departed: bool = False
+    """It cleared because one of its two groups is no longer among the decisions."""
+
+    @property
+    def outstanding(self) -> tuple[Group, ...]:
+        return () if self.cleared else (self.group, *(one.group for one in self.joined))
 
     @property
     def sentence(self) -> str:

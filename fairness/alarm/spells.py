@@ -1,7 +1,7 @@
 """Finds the spells in which one group was shown to lie too far below one reference."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date
 from math import ceil
 
@@ -88,11 +88,12 @@ class Detector:
             onset = starts[restart + change_point(log_e[:, restart : raised + 1])]
             after = raised + 1
             shown = _first(log_worth(whole_budget[after:], back[:, after:]) >= 0)
-            cleared = recovered = self._gone(pair, rounds.ends[raised])
+            cleared = recovered = gone = self._gone(pair, rounds.ends[raised])
             if shown is not None and (cleared is None or rounds.ends[after + shown] <= cleared):
                 cleared = rounds.ends[after + shown]
                 recovered = starts[after + change_point(back[:, after : after + shown + 1])]
             alarm = self._alarm(pair, onset, rounds.ends[raised], recovered, cleared, was_within)
+            alarm = replace(alarm, departed=cleared is not None and cleared == gone)
             rank = not self.family.is_main, -float(worth[raised])
             yield Spell(alarm, None if recovered is None else self.days[recovered].item(), rank)
             worth[raised:] = -np.inf
@@ -106,7 +107,9 @@ class Detector:
         """The day by which either group has been absent for a window, while others were decided."""
         # A pause of the whole feed counts for a week at most.
         steps = np.diff(self.days[since:].astype(np.int64), prepend=self.days[since].astype(int))
-        clock = np.minimum(steps, 7).cumsum()
+        # So does no time in which people are merely unknown, or one group stands for them all.
+        compared = self.tally.every[since:].any(axis=(2, 3)).sum(axis=1) > 1
+        clock = (np.minimum(steps, 7) * compared).cumsum()
         present = self.tally.every[since:, pair].any(axis=(2, 3))
         last_seen = np.maximum.accumulate(present * clock[:, None], axis=0).min(axis=1)
         gone = _first(clock - last_seen > max(self.window_days, 30))

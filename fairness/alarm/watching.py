@@ -14,7 +14,7 @@ from ..errors import FairkeepError
 from ..families import families
 from ..limits import limits_of
 from ..metrics import Tally, outcome_slots
-from ..results import Check, Verdict
+from ..results import Check, Group, Verdict
 from ..tolerance import Definition, State, Tolerance
 from .results import Alarm, Evidence, Watch
 from .spells import Detector, Spell
@@ -102,12 +102,25 @@ def _episodes(spells: list[Spell]) -> Iterator[Alarm]:
         runs[-1].append(spell.alarm)
         until = max(until, spell.alarm.cleared or date.max)
     for run in runs:
-        outstanding = tuple(dict.fromkeys(one.group for one in run if one.cleared is None))
+        standing: dict[Group, Alarm] = {}
+        for one in run:
+            if one.cleared is None:
+                standing.setdefault(one.group, one)
+        # A whole group speaks for its parts.
+        wholes = [
+            one
+            for group, one in standing.items()
+            if not any(group != other and group.is_part_of(other) for other in standing)
+        ]
+        speaker, *joined = wholes or run[:1]
+        groups = dict.fromkeys(one.group for one in run)
         yield replace(
-            run[0],
-            others=tuple(dict.fromkeys(one.group for one in run))[1:],
-            outstanding=outstanding,
-            cleared=None if outstanding else max(one.cleared for one in run if one.cleared),
+            speaker,
+            key=run[0].key,
+            date=run[0].date,
+            others=tuple(group for group in groups if group != speaker.group),
+            joined=tuple(joined),
+            cleared=None if standing else max(one.cleared for one in run if one.cleared),
         )
 
 

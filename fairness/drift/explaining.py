@@ -200,11 +200,10 @@ def _fitted_terms(blocks: list[Floats], choices: Bools) -> Floats:
     if choices.all() or not choices.any():
         return np.zeros((len(blocks[0]), len(blocks)))
     columns = np.hstack([block[: len(choices)] for block in blocks])
-    model = LogisticRegression(
-        C=100, solver="newton-cholesky" if columns.shape[1] < 500 else "lbfgs"
-    )
+    model = LogisticRegression(solver="newton-cholesky" if columns.shape[1] < 500 else "lbfgs")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        model.fit(columns, choices)  # whatever it misses goes to the remainder
+        # The weights make the penalty slight. Whatever the fit misses goes to the remainder.
+        model.fit(columns, choices, sample_weight=np.full(len(choices), 100.0))
     weights = np.split(model.coef_[0], np.cumsum([block.shape[1] for block in blocks])[:-1])
     terms = np.column_stack([block @ w for block, w in zip(blocks, weights, strict=True)])
     terms[:, -1] += model.intercept_

@@ -226,7 +226,8 @@ class _Run:
             weakest = max(hopeful, key=lambda contender: contender.chance).trial.weakest
             return self._wait(
                 self.split.rows // 4,
-                f"to look again, since the best repair lies close to {weakest}",
+                f"to look again, since the best repair lies close to {weakest}. That may stay "
+                "so; more remedies, such as reductions, may find one sooner",
             )
         closest: dict[str, Contender] = {}
         for contender in sorted(contenders, key=lambda e: -e.trial.surplus.min()):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn import metrics as fairlearn
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter
 from scipy.stats import chi2_contingency, fisher_exact
@@ -214,6 +214,7 @@ rows = st.tuples(st.sampled_from(["a", "b", None]), maybe, maybe, maybe, maybe, 
 @given(st.lists(rows, max_size=12))
 def test_any_small_table_gives_plain_json_whose_intervals_hold_their_figures(rows):
     log = pd.DataFrame(rows, columns=["g", "h", "d", "y", "score", "person"])
+    assume(log["d"].notna().all() or (log["d"] == 0).any())  # A column of ticks is refused.
     result = audit(
         log,
         ["g", "h"],
@@ -270,3 +271,15 @@ def test_pending_beside_yes_and_no_is_left_out_but_a_lone_other_word_is_unfavora
     result = audit(log, ["sex"], "hired", "yes")
     assert (result.rows, result.selected, result.undecided) == (3, 2, 1)
     assert audit(log.replace("no", "pending"), ["sex"], "hired", "yes").rows == 4
+
+
+def test_a_column_of_ticks_is_not_read_as_everyone_selected():
+    log = pd.DataFrame({"sex": list("FFMM"), "hired": ["yes", None, "yes", "yes"]})
+    with pytest.raises(FairkeepError, match="if empty means no"):
+        audit(log, ["sex"], "hired", "yes")
+
+
+def test_top_coded_ages_keep_their_band():
+    log = pd.DataFrame({"age": ["22", "<25", "40+", ">74", "30+"], "hired": [1, 0, 1, 0, 1]})
+    result = audit(log, ["age"], "hired", 1, bands={"age": [40]})
+    assert ([group.n for group in result.groups], result.unknown) == ([2, 2], {"age": 1})

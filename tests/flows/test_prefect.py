@@ -7,7 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager
-from datetime import date, timedelta
+from datetime import date
 from pathlib import Path
 
 import httpx
@@ -48,9 +48,13 @@ def is_listening(port):
 @pytest.fixture
 def drifted(tmp_path):
     """A project whose logs run until yesterday, and show a breach."""
-    employer = Employer(tmp_path, date.today() - timedelta(days=17))
-    employer.work(7)
-    employer.work(10, n=4000, test_drop=0.35)
+    employer = Employer(tmp_path)
+
+    def lately(log):
+        return log.assign(decided_at=date.today() - (date(2026, 1, 18) - employer.day))
+
+    employer.work(7, edit=lately)
+    employer.work(10, n=4000, edit=lately, test_drop=0.35)
     return employer
 
 

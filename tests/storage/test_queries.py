@@ -30,10 +30,10 @@ def test_the_latest_decisions_stop_at_the_end_date(stored):
 
 def test_a_random_sample_is_full_spread_out_and_inside_its_window(stored):
     project, log = stored
-    options = {"start": date(2026, 3, 2), "sample": "random", "with_outcome_only": True}
+    options = {"start": date(2026, 3, 2), "sample": "random"}
     rows = project.decisions(500, **options)
     assert len(rows) == 500
-    assert set(rows.id) <= set(log.id[(log["at"] >= "2026-03-02") & (log.good != "pending")])
+    assert set(rows.id) <= set(log.id[log["at"] >= "2026-03-02"])
     assert rows.day.value_counts().between(70, 130).tolist() == [True] * 5
     assert set(project.decisions(100, **options).id) <= set(rows.id)
 

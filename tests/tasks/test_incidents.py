@@ -105,8 +105,14 @@ def test_another_group_in_breach_is_news_but_a_part_of_the_same_one_is_not(emplo
     assert receiver.events == ["alarm"]
     status = nights(employer, 1, n=20_000, edit=sexed(True), test_drop=0.6)
     assert receiver.accepted[1]["title"] == "hiring: the breach has spread"
-    assert "sex F" in receiver.accepted[1]["lines"][1]
+    assert receiver.accepted[1]["lines"][0].startswith("The selection rate of sex F has been 0.")
     assert len(status.incidents) == 1
+
+    employer.work(30, n=4000, edit=sexed(True))  # B recovers, and the women do not.
+    later = employer.night()
+    assert later.alarm.date == status.alarm.date
+    assert later.alarm.summary.startswith("The selection rate of sex F")
+    assert receiver.accepted[-1]["lines"][0] == later.alarm.summary
 
 
 def test_a_breach_that_came_and_went_between_runs_is_recorded_once(watcher, receiver):
@@ -280,3 +286,67 @@ def test_retraining_tries_again_once_rows_or_outcomes_come_even_on_the_same_day(
     logs = pd.concat(map(pd.read_csv, (employer.folder / "logs").iterdir()))
     logs[["applicant_id", "qualified"]].to_csv(employer.folder / "reviews.csv", index=False)
     assert [change.state for change in employer.night().changes] == ["proposed"]
+
+
+def test_a_second_breach_is_announced_though_the_first_ended_between_runs(watcher, receiver):
+    nights(watcher, 1, test_drop=0.6)
+    acknowledge(watcher.monitor, "hiring-i1", SIGNED)
+    watcher.work(20, n=4000)
+    watcher.work(3, test_drop=1.0)
+    [incident] = watcher.night().incidents
+    assert (incident.id, incident.acknowledged_by) == ("hiring-i2", None)
+    watcher.night()
+    assert receiver.events == ["alarm", "resolved", "alarm"]
+
+
+def test_loosening_the_tolerance_is_not_called_a_recovery(watcher, receiver):
+    nights(watcher, 1, test_drop=0.6)
+    watcher.configure("remedies = []\ntolerance = { selection_ratio = 0.3 }", monitor=COUNTS_ONLY)
+    watcher.night()
+    assert receiver.accepted[-1]["title"] == "hiring: the alarm was withdrawn"
+    assert "Changed: tolerance." in receiver.accepted[-1]["lines"][0]
+
+
+def test_a_median_that_nobody_exceeds_asks_for_a_cutoff(employer):
+    employer.configure(monitor=MONITOR.replace("decision =", "# "))
+    employer.work(1, edit=lambda log: log.assign(score=np.where(log["score"] > 0.1, 5, 3)))
+    [night] = run_monitors(employer.settings, employer.day)
+    assert night.failure.endswith("add cutoff = { at_least = 5 }")
+
+
+def test_a_breach_is_not_over_because_its_attribute_went_blank(watcher):
+    nights(watcher, 2, test_drop=0.6)
+    watcher.work(100, n=100, edit=lambda log: log.assign(group=None))
+    status = watcher.night()
+    assert (status.state, [each.problem for each in status.incidents]) == (
+        "breached",
+        ["breach", "blind"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        (
+            lambda log: log.assign(group=log["group"].where(log["group"] != "B")),
+            "logged as unknown",
+        ),
+        (lambda log: log.assign(hired="no"), "No decision after 2026-01-07 is favorable"),
+    ],
+)
+def test_a_lost_group_among_several_or_an_end_to_selection_is_noticed(employer, edit, said):
+    def three(log):
+        return log.assign(group=log["group"].astype(str).mask(log.index % 3 == 0, "C"))
+
+    employer.configure("remedies = []", monitor=COUNTS_ONLY)
+    employer.work(7, edit=three)
+    employer.work(5, edit=lambda log: edit(three(log)))
+    status = employer.night()
+    assert status.state == "stale"
+    assert said in status.incidents[0].summary
+
+
+def test_a_small_first_log_is_no_breach_of_individual_fairness(employer):
+    employer.configure("remedies = []\ntolerance = { individual_fairness = 0.97 }")
+    employer.work(1, n=60)
+    assert employer.night().state == "inconclusive"

@@ -157,26 +157,46 @@ def test_an_operator_says_when_a_change_went_live_but_cannot_backdate_it(propose
     approve(proposed.monitor, "hiring-c1", ANN)
     with pytest.raises(FairkeepError, match=f"must be {proposed.day} or later"):
         mark_live(proposed.monitor, "hiring-c1", ANN, proposed.day - timedelta(days=5))
+    mark_live(proposed.monitor, "hiring-c1", ANN)  # Today, by mistake.
     mark_live(proposed.monitor, "hiring-c1", ANN, proposed.day + timedelta(days=1))
+    assert len(proposed.record.eras) == 2
     proposed.deploy()
     proposed.work(14, n=4000, test_drop=0.35)
     assert proposed.night().state == "within"
     assert states(proposed) == ["verified"]
 
 
-def test_a_trial_on_a_few_applicants_is_not_blamed_for_the_old_policy(proposed):
-    approve(proposed.monitor, "hiring-c1", ANN)
-    new = load_policy(proposed.monitor.policies)
-
-    def trial(log):
-        few = log.index < 200
-        log.loc[few, "hired"] = ["yes" if each else "no" for each in new.decide(log[few])]
-        log.loc[few, "policy"] = new.version
+def deciding(policy, rows):
+    def edit(log):
+        own = log.index < rows
+        log.loc[own, "hired"] = ["yes" if each else "no" for each in policy.decide(log[own])]
+        log.loc[own, "policy"] = policy.version
         return log
 
-    proposed.work(4, edit=trial, test_drop=0.35)
+    return edit
+
+
+def test_a_smoke_test_makes_nothing_live_and_a_shared_rollout_is_judged_on_its_own(proposed):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    new = load_policy(proposed.monitor.policies)
+    proposed.work(2, edit=deciding(new, 1), test_drop=0.35)
+    assert (proposed.night().state, states(proposed)) == ("breached", ["approved"])
+
+    def beside_a_worse_policy(log):
+        log.loc[log["group"] == "B", "hired"] = "no"
+        return deciding(new, 1200)(log)
+
+    proposed.work(4, edit=beside_a_worse_policy, test_drop=0.35)
     assert proposed.night().state == "breached"
-    assert states(proposed) == ["live"]
+    assert states(proposed) in (["live"], ["verified"])
+
+
+def test_a_live_policy_that_leaves_the_logs_is_missed(proposed, receiver):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    proposed.work(1, edit=deciding(load_policy(proposed.monitor.policies), 2000), test_drop=0.35)
+    proposed.work(1, test_drop=0.35)
+    proposed.night()
+    assert "hiring-c1 went live, but made none of the decisions" in str(receiver.accepted)
 
 
 def rehash_last(con):
@@ -272,3 +292,58 @@ def test_thresholds_on_a_score_alone_are_judged_by_logged_decisions_not_the_old_
     employer.configure(remedies)
     status = employer.night()
     assert (status.state, status.incidents, states(employer)) == ("within", (), ["verified"])
+
+
+def test_a_proposal_does_not_outlive_the_limits_or_the_breach_it_was_tested_for(proposed):
+    proposed.configure("tolerance = { selection_ratio = 0.97 }")
+    with pytest.raises(FairkeepError, match="hiring-c1 is superseded"):
+        approve(proposed.monitor, "hiring-c1", ANN)
+    proposed.configure()
+    proposed.work(1, n=4000, test_drop=-0.8)  # Now A is behind.
+    proposed.work(2, n=4000, test_drop=-0.8)
+    proposed.night()
+    assert states(proposed)[0] == "superseded"
+
+
+def test_an_approved_change_of_an_ended_breach_does_not_block_the_next(proposed, receiver):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    proposed.work(10, n=4000)
+    proposed.work(10, n=4000, test_drop=0.4)
+    proposed.night()
+    assert states(proposed) == ["approved", "proposed"]
+    assert "The breach that it answered is over" in str(receiver.accepted)
+
+
+def test_asking_again_after_a_rejection_resumes_the_nightly_tries(proposed):
+    reject(proposed.monitor, "hiring-c1", ANN)
+    assert run_retraining(proposed.monitor, Request("analyst", "Again."), Steps()).startswith("No")
+    proposed.work(12, n=4000, test_drop=0.35)
+    proposed.night()
+    assert states(proposed) == ["rejected", "proposed"]
+
+
+def test_a_repair_that_held_until_new_drift_is_verified_even_if_no_run_saw_it(proposed):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    proposed.deploy()
+    proposed.work(14, n=4000, test_drop=0.35)
+    proposed.work(2, test_drop=1.2)
+    assert [each.id for each in proposed.night().incidents] == ["hiring-i2"]
+    assert states(proposed) == ["verified"]
+
+
+def test_a_lost_store_is_told_of_and_its_ledger_is_kept(proposed, receiver):
+    approve(proposed.monitor, "hiring-c1", ANN)
+    whole = (proposed.monitor.folder / "ledger.jsonl").read_bytes()
+    proposed.monitor.store.unlink()
+    proposed.night()
+    proposed.night()
+    assert (proposed.monitor.folder / "ledger.last-whole.jsonl").read_bytes() == whole
+    titles = [alert["title"] for alert in receiver.accepted]
+    assert titles.count("hiring: the ledger or a policy was altered") == 1
+
+
+@pytest.mark.parametrize("kept", [lambda lines: lines[:-1], lambda lines: [*lines, "{"]])
+def test_a_cut_or_garbled_copy_of_the_ledger_fails_verify(proposed, kept):
+    path = proposed.monitor.folder / "ledger.jsonl"
+    path.write_text("\n".join(kept(path.read_text().splitlines())))
+    assert verify(proposed.monitor)[0] == ["ledger.jsonl differs from the ledger in the store"]

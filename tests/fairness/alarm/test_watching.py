@@ -200,7 +200,7 @@ def test_a_second_group_is_not_lost_when_the_first_clears():
     rates = {"A": 0.4, "B": steps((20, 0.2), (30, 0.4)), "C": steps((10, 0.4), (40, 0.2))}
     result = watch(log(rates), FOUR_FIFTHS)
     [alarm] = result.alarms
-    assert (result.state, alarm.group, alarm.others) == (State.BREACHED, B, (C,))
+    assert (result.state, alarm.group, alarm.others) == (State.BREACHED, C, (B,))
     assert alarm.outstanding == (C,)
     assert result.checks[0].worst.group == C
 

@@ -133,7 +133,7 @@ def test_proxies_and_missingness():
 
 
 def test_individual_fairness_is_agreement_with_the_nearest_five():
-    decisions = decided(0, 300)
+    decisions = decided(0, 1000)
     decisions = replace(decisions, features=decisions.features[FEATURES])
     points = decisions.features.to_numpy() / decisions.features.to_numpy().std(axis=0)
     nearest = np.linalg.norm(points[:, None] - points, axis=2).argsort(axis=1)[:, 1:6]
@@ -152,6 +152,6 @@ def test_a_repeat_applicant_is_not_their_own_neighbour():
 
 
 def test_individual_fairness_needs_features_that_differ():
-    decisions = decided(0, 300)
+    decisions = decided(0, 1000)
     check = individual_fairness(replace(decisions, features=decisions.features[["empty"]]), 0.5)
     assert (check.verdict, check.figure) == (Verdict.INCONCLUSIVE, None)
