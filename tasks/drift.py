@@ -142,5 +142,8 @@ def _evidently(
     ]
     with warnings.catch_warnings(action="ignore"):  # It divides by 0 for a constant column.
         snapshot = Report(list(metrics), include_tests=False).run(now, then)
-    found = {each["config"]["column"]: float(each["value"]) for each in snapshot.dict()["metrics"]}
+    found = {
+        each["config"]["column"]: round(float(each["value"]), 6)
+        for each in snapshot.dict()["metrics"]
+    }
     return {name: found[shown[name]] for name in compared}, snapshot.get_html_str(as_iframe=False)

@@ -86,6 +86,8 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
             del amounts[Cause.POLICY, None]
 
     change = now - then
+    # Rounded, so that the number of threads that fitted the model does not show.
+    amounts = {key: round(float(amount), 10) for key, amount in amounts.items()}
     amounts[Cause.REMAINDER, None] = change - sum(amounts.values())
     parts = [
         Contribution(
