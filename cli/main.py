@@ -1,5 +1,7 @@
 """The `fairkeep` command. Each command imports what it needs when it runs, so help is instant."""
 
+import atexit
+import gc
 import sys
 
 import click
@@ -59,6 +61,10 @@ def fairkeep(config: object) -> None:
 
 
 def main() -> None:
+    # Evidently's import makes millions of objects. Sweeping them as they come, and again on the
+    # way out, took a third of a night's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         fairkeep(prog_name="fairkeep")
     except (FairkeepError, OSError) as error:
