@@ -67,10 +67,12 @@ def night(folder: Path, rows: int = 100_000) -> None:
 
 def backfill(folder: Path, rows: int = 3_650_000) -> None:
     costs = {}
-    for days in (1, 365):
+    for days in (1, 2, 365):
         add_log(folder / str(days), "log", rows, days)
         costs[days] = run(folder / str(days), days - 1)
     show(f"fairkeep run, {rows:,} rows over 365 days", costs[365], "in one day", costs[1])
+    # One day has no earlier one to compare with, so only from two is there a drift step.
+    show(f"fairkeep run, {rows:,} rows over 365 days", costs[365], "in two days", costs[2])
 
 
 def monitors(folder: Path) -> None:

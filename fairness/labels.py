@@ -131,6 +131,10 @@ def as_favorable(
 
 def _factorize(values: pd.Series) -> tuple[NDArray[np.integer], list[Any]]:
     """Each row's place among the distinct values, or -1 for a null."""
+    if values.dtype in (np.bool_, np.int64) and len(values):
+        numbers = values.to_numpy()
+        if (ends := [numbers.min().item(), numbers.max().item()]) == [0, 1]:
+            return numbers.astype(np.intp, copy=False), ends  # They are their own places.
     common = values.iloc[:: len(values) // 500 + 1] if values.dtype == object else ()
     common = list({value: None for value in common if isinstance(value, str)})
     if not common:
