@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 
 import click
@@ -65,6 +66,8 @@ def main() -> None:
     # way out, took a third of a night's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Cron and Windows may lack a group's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         fairkeep(prog_name="fairkeep")
     except (FairkeepError, OSError) as error:

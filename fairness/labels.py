@@ -33,7 +33,7 @@ def label_key(value: object) -> str:
     >>> label_key(" Female"), label_key(1.0), label_key("01"), label_key(">50K.")
     ('female', '1', '1', '>50k')
     """
-    text = " ".join(unicodedata.normalize("NFKC", str(value)).casefold().split()).rstrip(".")
+    text = _tidied(unicodedata.normalize("NFKC", str(value))).casefold().rstrip(".")
     if number := _NUMBER.fullmatch(text):
         sign, whole, fraction = number.groups()
         return sign.strip("+") + whole + (f".{fraction}" if fraction else "")
@@ -156,8 +156,12 @@ def _missing_keys(missing: Iterable[object] | None) -> frozenset[str]:
     return MISSING if missing is None else frozenset({"", *map(label_key, missing)})
 
 
+def _tidied(text: str) -> str:
+    return " ".join(text.replace("\0", " ").split())  # Fixed-width exports pad with NUL.
+
+
 def _spelling(value: object) -> str:
-    text = " ".join(str(value).split())
+    text = _tidied(str(value))
     return label_key(text) if "." in text and _NUMBER.fullmatch(text) else text
 
 

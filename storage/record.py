@@ -35,7 +35,7 @@ HEADLINES = {
     Problem.ALTERED: ("the ledger or a policy was altered", "the ledger and policies verify again"),
     Problem.REFUSED: ("a log was refused", "every log is being read again"),
     Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
-    Problem.RETRAINING: ("retraining failed", "retraining works again"),
+    Problem.RETRAINING: ("retraining failed", "retraining is no longer failing"),
 }
 """How each problem is told of: when it begins, and when it ends."""
 

@@ -43,6 +43,8 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
             track(recorder, Problem.STALE, {"stopped": stopped} if silent else {})
             track(recorder, Problem.BLIND, blind)
             track(recorder, Problem.UNAPPROVED, unapproved_in_use(recorder, feed.last_day))
+            if not recorder.record.open_incident(Problem.BREACH):
+                track(recorder, Problem.RETRAINING, {})  # There is nothing left to retrain for.
             track(recorder, Problem.ALTERED, _alterations(recorder))
             track(recorder, Problem.REFUSED, _refusals(feed))
             _remind(recorder, _alarm_status(judged))

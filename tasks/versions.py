@@ -6,6 +6,7 @@ import numpy as np
 
 from ..fairness.data import Bools, Counts
 from ..fairness.labels import label_key
+from ..fairness.results import SMALL_CELL
 from ..settings import Monitor
 from ..storage.ledger import SYSTEM, Kind
 from ..storage.queries import load_counts
@@ -40,8 +41,9 @@ def notice_live(monitor: Monitor, as_of: date) -> None:
             start = recorder.record.eras[-1].start
             counts = load_counts(recorder.con, monitor, start=start, end=as_of)
             days, place = np.unique(counts.day, return_inverse=True)
-            lead = np.bincount(place, counts.n * (2 * carries(counts, change) - 1))
-            if len(days := days[lead >= 0]):
+            own = carries(counts, change)
+            days = days[np.bincount(place, counts.n * (2 * own - 1)) >= 0]
+            if len(days) and counts.n[own].sum() >= SMALL_CELL:
                 reason = f"The logs carry version {change.version}."
                 recorder.note(Kind.LIVE, reason, change=change.id, on=days.min().item())
 

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -96,3 +97,11 @@ def test_a_backup_restores_to_the_same_status_and_a_whole_ledger(employer):
     assert command("status", "--json", cwd=employer.folder).stdout == before
     assert command("approve", "hiring-c1", "--reason", "Fine", cwd=employer.folder).returncode == 0
     assert command("verify", cwd=employer.folder).returncode == 0
+
+
+def test_padded_and_accented_names_are_one_group_even_in_an_ascii_terminal(tmp_path):
+    log = "g,d\nMāori,yes\nMāori\0,no\n" + "Other,no\n" * 200
+    (tmp_path / "log.csv").write_text(log, encoding="utf-8")
+    audit = ["audit", "log.csv", "--group", "g", "--decision", "d", "--favorable", "yes"]
+    done = command(*audit, cwd=tmp_path, env={"PYTHONIOENCODING": "ascii"})
+    assert re.search(r"M\\u0101ori[ |]+2 ", done.stdout), done.stderr

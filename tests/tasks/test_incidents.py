@@ -218,6 +218,8 @@ def test_a_failing_retraining_is_told_once(employer, receiver):
         [night] = run_monitors(employer.settings, employer.day)
     assert "no_such_module" in night.failure
     assert [each["title"] for each in receiver.accepted][1:] == ["hiring: retraining failed"]
+    employer.work(10, n=4000)
+    assert employer.night().incidents == ()
 
 
 def test_a_refused_file_is_told_and_the_others_go_on(watcher, receiver):
