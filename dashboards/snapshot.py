@@ -10,7 +10,7 @@ from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import State
 from ..settings import Monitor
 from ..storage.figures import Drift, Figures, read_drift, read_figures
-from ..storage.ledger import Link, entries, published_links
+from ..storage.ledger import Link, published_links
 from ..storage.record import Record, Stage
 from ..storage.status import ChangeStatus, Status, read_status
 from ..tasks.verify import faults_of
@@ -41,7 +41,7 @@ class Snapshot:
 
     @cached_property
     def record(self) -> Record:
-        return Record.of(entries(self.links))
+        return Record.of(self.links)
 
     @cached_property
     def faults(self) -> list[str]:

@@ -22,6 +22,9 @@ _MOST_SLOTS = 4_000_000
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:
     """The column of that name, or else the one that differs only in case or spaces."""
+    # The search below reads every header, which for wide frames is most of a decision's time.
+    if frame.columns.is_unique and name in frame.columns:
+        return frame[name]
     headers = list(frame.columns)
     places = [at for at, header in enumerate(headers) if header == name] or [
         at for at, header in enumerate(headers) if label_key(header) == label_key(name)

@@ -15,7 +15,7 @@ from ..settings import Monitor, Settings, load_settings
 from ..simulation import Model, World, day_log
 from ..simulation.employer import Decider
 from ..storage.figures import read_figures
-from ..storage.ledger import Kind, entries, published_links
+from ..storage.ledger import Kind, published_links
 from ..storage.policies import load_policy
 from ..storage.record import Record, Stage
 from ..tasks.review import Signature, approve
@@ -135,7 +135,7 @@ def play(settings: Settings, report: Callable[[str], None], *, review: bool) -> 
 
 
 def _record(monitor: Monitor) -> Record:
-    return Record.of(entries(published_links(monitor)))
+    return Record.of(published_links(monitor))
 
 
 def _write_log(monitor: Monitor, day: date, log: pd.DataFrame) -> None:

@@ -1,13 +1,13 @@
 """Incidents and changes. They are not stored: they are what the ledger's entries add up to."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import StrEnum
 
 from ..fairness.errors import FairkeepError
 from ..fairness.repair.proposal import Report
-from .ledger import Entry, Kind
+from .ledger import Entry, Kind, Link, entries
 from .published import from_plain
 
 
@@ -54,6 +54,8 @@ class Stage(StrEnum):
 
 
 _STAGES = {Kind(stage.value): stage for stage in Stage}
+ATTEMPTS = (Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED)
+"""The ways in which a retraining ends."""
 IN_FORCE = (Stage.APPROVED, Stage.LIVE, Stage.VERIFIED, Stage.INEFFECTIVE)
 
 
@@ -172,9 +174,9 @@ class Record:
     changes: dict[str, Change] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, entries: Iterable[Entry]) -> "Record":
+    def of(cls, links: Sequence[Link]) -> "Record":
         record = cls()
-        for entry in entries:
+        for entry in entries(links):
             record.add(entry)
         return record
 

@@ -10,7 +10,7 @@ from .health import FeedHealth
 from .ledger import Kind
 from .outbox import Undelivered
 from .published import from_json, read_file, to_json, write_file
-from .record import Problem, Record, Stage
+from .record import ATTEMPTS, Problem, Record, Stage
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -101,10 +101,10 @@ def mark_failed(monitor: Monitor, failure: str) -> None:
     status = read_status(monitor)
     unrecorded = IncidentStatus("", Problem.FAILURE, monitor.today(), failure, None, None)
     incidents = (*(each for each in status.incidents if each.id), unrecorded)
-    publish_status(monitor, replace(status, state=_unwatched(status.state), incidents=incidents))
+    publish_status(monitor, replace(status, state=unwatched(status.state), incidents=incidents))
 
 
-def _unwatched(state: State) -> State:
+def unwatched(state: State) -> State:
     """The last good figures say nothing about today, but a breach stays one."""
     return state if state is State.BREACHED else State.STALE
 
@@ -114,11 +114,11 @@ def summarize(
 ) -> Status:
     state = last_run.state if last_run else State.INCONCLUSIVE
     if record.open_incident(Problem.FAILURE):
-        state = _unwatched(state)
-    attempt = record.last(Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED, Kind.RESOLVED)
+        state = unwatched(state)
+    attempt = record.last(*ATTEMPTS, Kind.RESOLVED)
     breach = record.open_incident(Problem.BREACH)
     if breach:
-        attempt = breach.last(Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED)
+        attempt = breach.last(*ATTEMPTS)
     unrepaired = attempt and attempt.kind in (Kind.WAITING, Kind.NO_SAFE_REPAIR)
     return Status(
         state=state,

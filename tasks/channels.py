@@ -43,7 +43,7 @@ class Refused(Exception):
 
 def _lines(alert: Alert) -> list[str]:
     lines = [alert.title, *alert.lines][:MAX_LINES]
-    return [shorten(line, MAX_LINE, placeholder=" …") for line in lines if line.strip()]
+    return [_fit(line, MAX_LINE) for line in lines if line.strip()]
 
 
 def _post(address: str, alert: Alert, payload: dict[str, Any]) -> None:

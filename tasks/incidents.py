@@ -8,8 +8,8 @@ from ..settings import Monitor
 from ..storage.health import FeedHealth, Refusal
 from ..storage.ledger import Kind
 from ..storage.queries import feed_health
-from ..storage.record import HEADLINES, Incident, Problem, Stage
-from ..storage.status import AlarmStatus, LastRun, save_last_run
+from ..storage.record import ATTEMPTS, HEADLINES, Incident, Problem, Stage
+from ..storage.status import AlarmStatus, LastRun, save_last_run, unwatched
 from .breaches import follow_breaches, individual_sentence
 from .measure import Judgement
 from .recording import Recorder, recording
@@ -29,6 +29,7 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
         feed = feed_health(recorder.con, monitor, end=as_of)
         silent = feed.last_day and (as_of - feed.last_day).days > monitor.stale_after_days
         state = judged.figures.watch.state if judged else State.INCONCLUSIVE
+        alarm = _alarm_status(judged)
         blind = judged.blind_spots if judged else {}
         judged_to = recorder.last_run.judged_to if recorder.last_run else None
         if not (chosen and judged_to and as_of < judged_to):
@@ -47,12 +48,12 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
                 track(recorder, Problem.RETRAINING, {})  # There is nothing left to retrain for.
             track(recorder, Problem.ALTERED, _alterations(recorder))
             track(recorder, Problem.REFUSED, _refusals(feed))
-            _remind(recorder, _alarm_status(judged))
+            _remind(recorder, alarm)
         last_run = LastRun(
             as_of=as_of,
             ran_at=datetime.now(UTC).replace(microsecond=0),
-            state=State.STALE if (silent or blind) and state is not State.BREACHED else state,
-            alarm=_alarm_status(judged),
+            state=unwatched(state) if silent or blind else state,
+            alarm=alarm,
             feed=feed,
             judged_to=judged_to,
         )
@@ -161,7 +162,7 @@ def _remind(recorder: Recorder, alarm: AlarmStatus | None) -> None:
         if incident.problem is not Problem.BREACH:
             _remind_of(recorder, incident, incident.raised.reason)
         elif alarm:  # With none, its repair is live and needs more nights, not people.
-            attempt = incident.last(Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED)
+            attempt = incident.last(*ATTEMPTS)
             stuck = attempt.reason if attempt and attempt.kind is not Kind.PROPOSED else ""
             _remind_of(recorder, incident, tonight, stuck)
 

@@ -19,7 +19,7 @@ from ..fairness.results import Check, History, Measurement
 from ..fairness.tolerance import State
 from ..settings import Monitor
 from ..storage.figures import Figures, Window
-from ..storage.ledger import entries, stored_links
+from ..storage.ledger import stored_links
 from ..storage.queries import load_counts, load_decisions, load_histogram
 from ..storage.record import Era, Record
 from ..storage.store import open_store
@@ -88,7 +88,7 @@ def load(monitor: Monitor, as_of: date) -> Counted | None:
         counts = load_counts(con, monitor, end=as_of)
         if not len(counts):
             return None
-        record = Record.of(entries(stored_links(con)))
+        record = Record.of(stored_links(con))
         era = record.era(as_of)
         change = record.changes.get(era.change or "")
         start = np.datetime64(era.start or date.min)

@@ -33,7 +33,7 @@ class Recorder:
         self.monitor, self.con = monitor, con
         self.links = ledger.stored_links(con)
         self.faults = ledger.chain_faults(self.links, ledger.noted_head(monitor))
-        self.record = Record.of(ledger.entries(self.links))
+        self.record = Record.of(self.links)
         self.last_run = load_last_run(con)
         self.as_of = as_of or (self.last_run.as_of if self.last_run else monitor.today())
         self._settings = _without_secrets(monitor.model_dump(mode="json"))

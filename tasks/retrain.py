@@ -17,11 +17,11 @@ from ..fairness.policies.policy import VERSION_LENGTH
 from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, RepairVerdict, Rules, worth_trying
 from ..settings import Monitor
 from ..storage.figures import read_figures
-from ..storage.ledger import SYSTEM, Kind, entries, stored_links
+from ..storage.ledger import SYSTEM, Kind, stored_links
 from ..storage.policies import load_policy, policy_folder, save_policy
 from ..storage.published import from_plain
 from ..storage.queries import load_counts, load_decisions
-from ..storage.record import Change, Incident, Problem, Record, Stage
+from ..storage.record import ATTEMPTS, Change, Incident, Problem, Record, Stage
 from ..storage.status import LastRun, load_last_run
 from ..storage.store import open_store
 from .measure import matured_until
@@ -29,7 +29,6 @@ from .recording import recording
 from .review import Signature
 
 UNNAMED = "unnamed"
-_ATTEMPTS = (Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED)
 
 
 @dataclass(frozen=True)
@@ -195,7 +194,7 @@ def _read(con: DuckDBPyConnection, monitor: Monitor) -> tuple[Record, LastRun]:
     last_run = load_last_run(con)
     if last_run is None:
         raise FairkeepError(f"{monitor.name} has not run yet; start with `fairkeep run`")
-    return Record.of(entries(stored_links(con))), last_run
+    return Record.of(stored_links(con)), last_run
 
 
 def _calling(
@@ -206,7 +205,7 @@ def _calling(
     looking_back = last_run.judged_to and last_run.as_of < last_run.judged_to
     if not (incident and monitor.remedies and last_run.alarm) or looking_back:
         return None
-    last, settings = incident.last(*_ATTEMPTS), record.last(Kind.SETTINGS)
+    last, settings = incident.last(*ATTEMPTS), record.last(Kind.SETTINGS)
     declined = incident.last(Kind.REJECTED, Kind.ROLLED_BACK)
     if declined and declined.seq > max(incident.raised.seq, last.seq if last else 0):
         return None
@@ -239,7 +238,7 @@ def _attempts(record: Record) -> tuple[Attempt, ...]:
     incident = record.open_incident(Problem.BREACH)
     starts = [record.last(Kind.LIVE, Kind.ROLLED_BACK), incident and incident.opened]
     after = max((entry.seq for entry in starts if entry), default=0)
-    made = (entry for entry in record.entries if entry.kind in _ATTEMPTS and entry.seq > after)
+    made = (entry for entry in record.entries if entry.kind in ATTEMPTS and entry.seq > after)
     return tuple(from_plain(Attempt, entry.details["attempt"]) for entry in made)
 
 

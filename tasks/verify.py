@@ -35,7 +35,7 @@ def faults_of(monitor: Monitor, links: Sequence[Link]) -> list[str]:
     """The faults of a ledger, stored or published, and of the policies that it names."""
     if faults := ledger.chain_faults(links, ledger.noted_head(monitor)):
         return faults
-    record = Record.of(ledger.entries(links))
+    record = Record.of(links)
     faults = [
         fault for change in record.changes.values() for fault in policy_faults(monitor, change)
     ]

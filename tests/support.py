@@ -102,10 +102,10 @@ class Employer:
 
     @property
     def record(self):
-        from fairkeep.storage.ledger import entries, published_links
+        from fairkeep.storage.ledger import published_links
         from fairkeep.storage.record import Record
 
-        return Record.of(entries(published_links(self.monitor)))
+        return Record.of(published_links(self.monitor))
 
 
 class Receiver(ThreadingHTTPServer):

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from ..counting import column
 from ..data import Bools, Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import as_groups
 from .parameters import Parameters, Threshold, Weight
-from .scorers import Scorer, column, numbers, places
+from .scorers import Scorer, numbers, places
 
 VERSION_LENGTH = 12
 

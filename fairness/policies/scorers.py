@@ -6,16 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import counting
+from ..counting import column
 from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import MISSING, as_groups, label_key
-
-
-def column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """The general search reads every header, which for wide frames is most of a decision's time."""
-    exact = frame.columns.is_unique and name in frame.columns
-    return frame[name] if exact else counting.column(frame, name)
 
 
 def numbers(values: pd.Series, missing: Missing = None) -> Floats:

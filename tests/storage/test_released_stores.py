@@ -11,7 +11,7 @@ import pytest
 from fairkeep.flows.pipeline import run_monitors
 from fairkeep.settings import load_settings
 from fairkeep.storage.figures import read_figures
-from fairkeep.storage.ledger import entries, published_links
+from fairkeep.storage.ledger import published_links
 from fairkeep.storage.policies import load_policy
 from fairkeep.storage.record import Record
 from fairkeep.storage.schema import MIGRATIONS
@@ -30,7 +30,7 @@ def test_a_released_store_opens_whole_and_carries_on(version, tmp_path):
 
     assert read_status(monitor).rows == expected["rows"]
     assert verify(monitor)[0] == []
-    record = Record.of(entries(published_links(monitor)))
+    record = Record.of(published_links(monitor))
     assert [entry.kind for entry in record.entries] == expected["entries"]
     assert len(record.change("hiring-c1").report.after.weights) == 4
     assert load_policy(monitor.policies).decide(pd.read_csv(log)).tolist() == expected["decisions"]
