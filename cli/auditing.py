@@ -36,12 +36,18 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
         column_option(
             "--group", "groups", multiple=True, required=True, help="An attribute; repeatable."
         ),
-        column_option(
-            "--decision", help="The decision. Without it, a score above the median is selected."
+        column_option("--decision", help="The decision. Without it, the score's median selects."),
+        values(
+            "--favorable",
+            "A decision that is good for the person; repeatable. For a score alone, low or high.",
         ),
-        values("--favorable", "A decision that is good for the person; repeatable."),
+        values(
+            "--unfavorable", "A decision that is bad for the person, or '' for a blank; repeatable."
+        ),
+        values("--ignore", "A value that is no decision, such as a withdrawal; repeatable."),
         column_option("--outcome", help="What really happened."),
         values("--favorable-outcome", "An outcome that is good for the person; repeatable."),
+        values("--unfavorable-outcome", "An outcome that is bad for the person; repeatable."),
         column_option("--score", help="The model's score."),
         column_option("--count", help="How many decisions a row stands for."),
         column_option("--segment", help="A job or product, within which groups are compared too."),
@@ -78,7 +84,12 @@ def _measured(file: str, header: str | None, **options: Any) -> Measurement:
 
     limits = {name.value: options.pop(name) for name in Definition}
     given = {name: value for name, value in options.items() if value not in (None, ())}
-    for column, value in (("decision", "favorable"), ("outcome", "favorable_outcome")):
+    pairs = {"outcome": "favorable_outcome"}
+    if "score" in given and "decision" not in given:
+        given["favorable"] = " ".join(given.get("favorable", ())).lower()
+    else:
+        pairs["decision"] = "favorable"
+    for column, value in pairs.items():
         if (column in given) != (value in given):
             raise click.UsageError(f"--{column} and --{value.replace('_', '-')} go together")
     tolerance = FOUR_FIFTHS if set(limits.values()) == {None} else Tolerance(**limits)
@@ -108,6 +119,8 @@ def audit(as_json: bool, local_law_144: bool, **options: Any) -> None:
     Example:
       fairkeep audit log.csv --group race --group sex --decision hired --favorable yes
     """
+    if local_law_144 and options["score"] and not options["decision"]:
+        options["favorable"] = ("high",)  # The law counts the scores above the median.
     measurement = _measured(**options)
     if as_json:
         click.echo(json.dumps(measurement.to_dict()))
@@ -120,7 +133,7 @@ def audit(as_json: bool, local_law_144: bool, **options: Any) -> None:
         print_measurement(measurement)
 
 
-@click.command(epilog="Exit codes: 0 within tolerance; 1 outside; 2 bad input; 3 too little data.")
+@click.command(epilog="Exit codes: 0 within tolerance; 1 outside; 2 bad input; 3 inconclusive.")
 @_file_options
 def check(as_json: bool, **options: Any) -> None:
     """Fail a build unless a file's decisions are within tolerance.
@@ -137,6 +150,6 @@ def check(as_json: bool, **options: Any) -> None:
     else:
         from .tables import print_checks, print_left_out
 
-        print_checks(measurement.checks)
+        print_checks(measurement)
         print_left_out(measurement)
     raise SystemExit(_EXIT_CODES[measurement.verdict])

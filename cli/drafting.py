@@ -5,11 +5,13 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ..fairness.attributes import FEWEST_ROWS
 from ..fairness.errors import FairkeepError
 from .console import say
 from .options import column_option, config_option, config_path
@@ -18,12 +20,20 @@ if TYPE_CHECKING:
     from ..storage.reading.survey import Column
 
 _FAVORABLE_OPTIONS = {"decision": "favorable", "outcome": "favorable_outcome"}
+_FILES_COMPARED = 5
 
 
 @click.command()
 @click.argument("file")
 @column_option("--decision", help="The decision.")
-@click.option("--favorable", multiple=True, metavar="VALUE", help="A decision that is good news.")
+@click.option(
+    "--favorable",
+    multiple=True,
+    metavar="VALUE",
+    help="A decision that is good news; for a score alone, low or high.",
+)
+@click.option("--unfavorable", multiple=True, metavar="VALUE", help="A decision that is bad news.")
+@click.option("--ignore", multiple=True, metavar="VALUE", help="A value that is no decision.")
 @column_option(
     "--group", "groups", multiple=True, help="A protected attribute; repeat for several."
 )
@@ -44,7 +54,8 @@ def init(file: str, config: Path | None, name: str | None, header: str | None, *
     """Draft fairkeep.toml from a log file or a folder of them.
 
     Columns that you do not name are suggested from their names and values. Which value is
-    favorable is never guessed: give --favorable, or add it to the draft.
+    favorable is never guessed: give --favorable, or add it to the draft. A HMDA loan register is
+    recognised, with its codes.
 
     \b
     Example:
@@ -52,7 +63,9 @@ def init(file: str, config: Path | None, name: str | None, header: str | None, *
     """
     from ..settings import load_settings
     from ..storage.reading.files import list_files
-    from ..storage.reading.survey import survey
+    from ..storage.reading.sheet import column_key
+    from ..storage.reading.survey import ids_return, survey
+    from .hmda import hmda_options
 
     path = config_path(config)
     if path.exists():
@@ -62,7 +75,13 @@ def init(file: str, config: Path | None, name: str | None, header: str | None, *
     names = [name.strip() for name in header.split(",")] if header else None
     rows, columns = survey(files[-1].address, names, told["date_format"])
 
-    draft = Draft(columns, told)
+    actions = next((c.values for c in columns if column_key(c.name) == "action taken"), ())
+    if hmda := hmda_options([column.name for column in columns], actions):
+        if told["favorable"] or column_key(told["decision"] or "action taken") != "action taken":
+            hmda = {key: hmda[key] for key in ("id", "time", "groups", "unknown")}
+        told |= {key: value for key, value in hmda.items() if not told.get(key)}
+    latest = [file.address for file in files[-_FILES_COMPARED:]]
+    draft = Draft(columns, told, lambda id, time: ids_return(latest, id, time, names), bool(hmda))
     draft.set("logs", _logs(file, path))
     draft.set("header", names)
     draft.fill()
@@ -92,8 +111,14 @@ def init(file: str, config: Path | None, name: str | None, header: str | None, *
 class Draft:
     """The lines of one monitor. What is not known is left as a comment, and listed in `open`."""
 
-    def __init__(self, columns: list[Column], told: dict[str, Any]) -> None:
-        self.columns, self.told = columns, told
+    def __init__(
+        self,
+        columns: list[Column],
+        told: dict[str, Any],
+        ids_return: Callable[[str, str], bool],
+        is_hmda: bool,
+    ) -> None:
+        self.columns, self.told, self.ids_return, self.is_hmda = columns, told, ids_return, is_hmda
         self.lines: list[str] = []
         self.open: list[str] = []
         self.parts: dict[str, str] = {}
@@ -101,30 +126,54 @@ class Draft:
     def fill(self) -> None:
         parts = (*_FAVORABLE_OPTIONS, "id", "time", "score", "person", "groups", "features")
         named = {part: self._named(part) for part in parts}
-        self._one("id", named["id"], '"..."  # the column that identifies one decision')
         if time := self._one("time", named["time"], '"..."  # the column with its date or time'):
             self.set("date_format", time.date_format)
             if time.doubt:
                 self._ask("date_format", f'"..."  # {time.doubt}')
+        self._id(named, time)
         groups = named["groups"] or self._suggested("groups")
         if groups:
             self.set("groups", [column.name for column in groups])
-            self.set("bands", {c.name: _edges(c) for c in groups if c.quartiles and not c.values})
+            numeric = [c for c in groups if c.quartiles and not c.values]
+            unknown = {c.name: self.told.get("unknown", {}).get(c.name) for c in groups}
+            self.set("bands", {c.name: self._edges(c) for c in numeric if not unknown[c.name]})
+            self.set("unknown", {name: codes for name, codes in unknown.items() if codes})
         else:
             self._ask("groups", '["..."]  # the columns of protected attributes')
-        # A score alone says that high is favorable, so only the user may choose that.
-        if (
-            self._verdict("decision", named["decision"], needed=not named["score"])
-            or named["score"]
-        ):
+        end = " ".join(map(str, self.told["favorable"])).lower()
+        if named["score"] and not named["decision"] and end in ("low", "high"):
             self._one("score", named["score"])
+            self.set("favorable", end)
+        elif self._verdict("decision", named["decision"], needed=not named["score"]):
+            self._one("score", named["score"])
+        elif named["score"]:
+            self._one("score", named["score"])
+            self._ask("favorable", '"low" or "high"  # the good end of the score')
         elif scores := self._suggested("score", 1):
-            self.lines.append(f"# score = {_toml(scores[0].name)}  # alone, high is favorable")
+            self.lines.append(f"# score = {_toml(scores[0].name)}")
         self._verdict("outcome", named["outcome"], needed=False)
         self._one("person", named["person"])
         self.set("features", [column.name for column in named["features"]])
         if not named["features"]:
             self.lines.append("# features = []  # the model's inputs, to explain drift and retrain")
+
+    def _id(self, named: dict[str, list[Column]], time: Column | None) -> None:
+        # The public HMDA files have no id, and any column of theirs that looks like one is none.
+        found = named["id"] or ([] if self.is_hmda else self._suggested("id", 1))
+        if not found:
+            self.lines.append('# id = "..."  # lets a decision be corrected, or be sent twice')
+        elif named["id"] or not (time and self.ids_return(found[0].name, time.name)):
+            self.set("id", found[0].name)
+        else:
+            self.lines.append(f"# {_toml(found[0].name)} comes again on later days, so it is no id")
+            named["person"] = named["person"] or found
+            self.parts[found[0].name] = "person"
+
+    def _edges(self, column: Column) -> list[float]:
+        # In the United States, age is protected from 40 in employment, and from 62 in credit.
+        if re.search(r"\bage\b", column.name.lower().replace("_", " ")):
+            return [62 if self.is_hmda else 40]
+        return [*column.quartiles]
 
     def set(self, key: str, value: object) -> None:
         if value:
@@ -165,14 +214,15 @@ class Draft:
         return column
 
     def _verdict(self, part: str, named: list[Column], needed: bool) -> Column | None:
-        from ..storage.reading.vocabulary import Vocabulary
-
         option = _FAVORABLE_OPTIONS[part]
         favorable = self.told[option]
         column = next(iter(named or self._suggested(part, 1)), None)
         if column and favorable:
-            Vocabulary(column.name, favorable, None, None).check(column.values)
-            self.set(part, {"column": column.name, "favorable": list(favorable)})
+            lists = {"favorable": favorable}
+            lists |= {
+                key: self.told[key] for key in ("unfavorable", "ignore") if part == "decision"
+            }
+            self._list_values(part, column, lists)
         elif favorable:
             raise FairkeepError(f"name the column of that favorable value with --{part}")
         elif column:
@@ -186,17 +236,27 @@ class Draft:
             if needed:
                 self._ask(part, hint)
             elif part == "decision":
-                self.lines.append(f"# {part} = {hint}  # else scores above the median are selected")
+                self.lines.append(f"# {part} = {hint}  # else the score's median selects")
         return column
 
+    def _list_values(self, part: str, column: Column, lists: dict[str, tuple[Any, ...]]) -> None:
+        """Writes what the values mean, and asks about any whose meaning would be a guess."""
+        from ..fairness.data import UNKNOWN
+        from ..settings import Favorable
+        from ..storage.reading.vocabulary import Vocabulary
 
-def _edges(column: Column) -> list[float]:
-    # Forty is where age discrimination law in the United States begins to protect.
-    return (
-        [40]
-        if re.search(r"\bage\b", column.name.lower().replace("_", " "))
-        else [*column.quartiles]
-    )
+        table = {"column": column.name} | {key: list(held) for key, held in lists.items() if held}
+        told = Vocabulary.of(Favorable.model_validate(table), None)
+        if all(told.verdict(value) != 1 for value in column.values) and not self.is_hmda:
+            told.verdicts(dict.fromkeys(column.values, FEWEST_ROWS))
+        unsure = UNKNOWN if told.unfavorable else 0
+        others = [value for value in column.values if told.verdict(value) == unsure]
+        self.set(part, table)
+        if len(others) > (0 if told.unfavorable else 1):
+            self.lines[-1] += (
+                f"  # add under unfavorable or ignore: {', '.join(map(_toml, others))}"
+            )
+            self.open.append(f"the other values of the {part}")
 
 
 def _key(name: str) -> str:

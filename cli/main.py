@@ -28,6 +28,7 @@ _SECTIONS = {
         dashboard.reviewer,
         upkeep.test_alert,
         upkeep.quarantine,
+        upkeep.withdraw,
         upkeep.forget,
         upkeep.backup,
         upkeep.restore,
@@ -35,7 +36,7 @@ _SECTIONS = {
 }
 
 
-class _Sectioned(click.Group):
+class _Commands(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
@@ -44,11 +45,11 @@ class _Sectioned(click.Group):
 
 
 @click.group(
-    cls=_Sectioned,
+    cls=_Commands,
     commands=[command for commands in _SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Exit codes: 0 done; 1 a run failed, or `check` or `verify` found a fault; 2 bad input "
-    "or a refused request; 3 `check` had too little data.",
+    "or a refused request; 3 `check` was inconclusive.",
 )
 @click.version_option(package_name="fairkeep")
 @config_option
@@ -61,7 +62,7 @@ def fairkeep(config: object) -> None:
     """
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     # Evidently's import makes millions of objects. Sweeping them as they come, and again on the
     # way out, took a third of a night's time.
     gc.set_threshold(50_000)
@@ -69,7 +70,8 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Cron and Windows may lack a group's letters.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        fairkeep(prog_name="fairkeep")
+        fairkeep(arguments, prog_name="fairkeep")
     except (FairkeepError, OSError) as error:
-        say(f"Error: {error}", err=True)
+        text = error.message + error.quote if isinstance(error, FairkeepError) else error
+        say(f"Error: {text}", err=True)
         sys.exit(2)

@@ -57,7 +57,7 @@ def run(settings: Settings, names: tuple[str, ...], as_of: date | None, as_json:
                 print_summary(figures.breach or figures.recent)
                 say()
         if night.failure:
-            say(f"Error: {night.monitor}: {night.failure}", err=True)
+            say(f"Error: {night.monitor}: {night.failure}{night.quote}", err=True)
     sys.exit(any(night.failure for night in nights))
 
 

@@ -32,9 +32,11 @@ def status(settings: Settings, names: tuple[str, ...], groups: bool, as_json: bo
     from ..storage.figures import read_figures
     from ..storage.published import to_plain
     from ..storage.status import read_status
+    from ..tasks.recovery import catch_up
 
     found = {}
     for monitor in settings.chosen(names):
+        catch_up(monitor)
         standing, figures = read_status(monitor), read_figures(monitor) if groups else None
         found[monitor.name] = to_plain(standing)
         if as_json and groups:
@@ -96,6 +98,10 @@ def _feed_facts(feed: FeedHealth) -> Iterator[tuple[str, str | None]]:
     yield "decisions", f"{feed.rows:,}{days}"
     if feed.later:
         yield "not judged", f"{feed.later:,} dated after that day"
+    if feed.ignored:
+        yield "ignored", f"{feed.ignored:,} rows that are no decision"
+    for file in feed.waiting:
+        yield "waiting for", f"{file}, which is still being written"
     if feed.corrections:
         yield "corrected", f"{feed.corrections:,}; see `fairkeep quarantine --corrections`"
     for name, rows in feed.unmatched.items():

@@ -3,7 +3,7 @@
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from rich import box
@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..fairness.results import Check, Estimate, GroupFigures, Measurement, Standing, Verdict
+from ..fairness.results import Estimate, GroupFigures, Measurement, Standing, Verdict
 from .console import say, say_wrapped
 
 _UNDEFINED = "-"
@@ -71,7 +71,7 @@ def print_measurement(measurement: Measurement) -> None:
         say("Known is the share of decisions with an outcome; estimates are for the rest.")
     print_left_out(measurement)
     say()
-    print_checks(measurement.checks)
+    print_checks(measurement)
 
 
 def print_summary(measurement: Measurement) -> None:
@@ -102,7 +102,11 @@ def print_local_law_144(measurement: Measurement, *, has_decisions: bool) -> Non
             figures,
             ("Applicants", "Selected", "Selection rate", "Impact ratio", "Notes"),
             [
-                (f"{g.n:,}", f"{g.selected:,}", *_published(g, g.selection_rate, g.impact_ratio))
+                (
+                    f"{g.n:,}",
+                    f"{g.selected:,}",
+                    *_published(g, g.selection_rate, g.local_law_144_ratio),
+                )
                 for g in figures
             ],
         )
@@ -121,10 +125,12 @@ def print_local_law_144(measurement: Measurement, *, has_decisions: bool) -> Non
     _print_undecided(measurement)
 
 
-def print_checks(checks: Iterable[Check]) -> None:
+def print_checks(measurement: Measurement) -> None:
     """Each check's verdict, and the groups that are not within tolerance."""
-    for check in checks:
-        say(f"{check.definition} (limit {check.limit:g}): {_VERDICTS[check.verdict]}")
+    for check in measurement.checks:
+        blind = measurement.blind_spots and check.verdict is Verdict.INCONCLUSIVE
+        verdict = "inconclusive" if blind else _VERDICTS[check.verdict]
+        say(f"{check.definition} (limit {check.limit:g}): {verdict}")
         if check.reason:
             say_wrapped("  ", f"Not measurable: {check.reason}.")
         if not check.standings and check.figure:
@@ -140,6 +146,8 @@ def print_checks(checks: Iterable[Check]) -> None:
             labels = "; ".join(group.label for group in small[:_MOST_NAMED])
             more = f"; and {len(small) - _MOST_NAMED:,} more" if len(small) > _MOST_NAMED else ""
             say_wrapped("  Too small to judge: ", labels + more)
+    for spot in measurement.blind_spots:
+        say_wrapped("Could hide a breach: ", spot.sentence)
 
 
 def _standing(one: Standing) -> str:
@@ -161,6 +169,8 @@ def print_left_out(measurement: Measurement) -> None:
 def _print_undecided(measurement: Measurement) -> None:
     if measurement.undecided:
         say(f"Left out for want of a decision: {measurement.undecided:,}")
+    if measurement.ignored:
+        say(f"Ignored, as no decision: {measurement.ignored:,}")
 
 
 def _shown(figure: Estimate | float | None, spec: str = ".3f") -> str:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 import click
 
 from .console import say
-from .options import monitors_argument, pass_settings, signed
+from .options import by_option, monitors_argument, pass_settings, signed
+from .status import print_status
 
 if TYPE_CHECKING:
     from ..settings import Settings
@@ -63,11 +64,37 @@ def quarantine(settings: Settings, name: str, corrections: bool, limit: int) -> 
     with open_store(settings.monitor(name)) as con:
         lines = (list_corrections if corrections else list_quarantine)(con, limit=limit + 1)
     for line in lines[:limit]:
-        say(f"{line.file}:{line.line}: {line.cause}")
+        say(f"{line.file}:{line.line}: {line.cause}" + (f": {line.value!r}" if line.value else ""))
     if len(lines) > limit:
         say("There are more; raise --limit to see them.")
     if not lines:
         say(f"{name} has no {'corrected' if corrections else 'bad'} rows.")
+
+
+@click.command()
+@click.argument("name", metavar="MONITOR")
+@click.argument("file")
+@signed
+@pass_settings
+def withdraw(settings: Settings, name: str, file: str, reason: str, by: str) -> None:
+    """Take back a file that was delivered by mistake.
+
+    Its rows go, those that it replaced return, and the monitor is judged again. The same content
+    stays out under any name. Of several deliveries under one name, the latest is taken back.
+
+    \b
+    Example:
+      fairkeep withdraw hiring logs/test.csv --reason "A test export"
+    """
+    from ..flows.pipeline import judge_again
+    from ..flows.steps import Steps
+    from ..tasks import upkeep
+    from ..tasks.review import Signature
+
+    monitor = settings.monitor(name)
+    done = upkeep.withdraw(monitor, file, Signature(by, reason))
+    say(f"Withdrew {done.file}: {done.removed:,} rows removed, {done.restored:,} restored.")
+    print_status(name, judge_again(monitor, Steps()))
 
 
 @click.command()
@@ -87,20 +114,29 @@ def forget(
     """Erase one person's rows, and keep them out from now on.
 
     The ledger notes that rows were erased, and never whose. Your logs and earlier backups still
-    hold them.
+    hold them. Exits 2 if no row matches.
 
     \b
     Example:
       fairkeep forget hiring --person P-1042 --reason "Erasure request"
     """
-    from ..tasks.forget import erase
     from ..tasks.review import Signature
+    from ..tasks.upkeep import NoMatchError, erase
 
     if not names and len(settings.monitors) > 1:
         raise click.UsageError("name the monitors: one id may mean different people in two logs")
-    for monitor in settings.chosen(names):
-        rows = erase(monitor, Signature(by, reason), id=id, person=person)
-        say(f"{monitor.name}: {rows:,} rows erased. The next run brings its figures up to date.")
+    monitors, misses = settings.chosen(names), []
+    for monitor in monitors:
+        try:
+            rows = erase(monitor, Signature(by, reason), id=id, person=person)
+            say(
+                f"{monitor.name}: {rows:,} rows erased. The next run brings its figures up to date."
+            )
+        except NoMatchError as error:
+            misses.append(error)
+            if len(misses) == len(monitors):
+                raise
+            say(str(error))
 
 
 @click.command()
@@ -129,16 +165,20 @@ def backup(settings: Settings, folder: Path, names: tuple[str, ...]) -> None:
 @click.command()
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @monitors_argument
+@by_option
 @pass_settings
-def restore(settings: Settings, folder: Path, names: tuple[str, ...]) -> None:
+def restore(settings: Settings, folder: Path, names: tuple[str, ...], by: str) -> None:
     """Put a backup back, where no store is in the way.
+
+    Newer ledger entries are kept, and rows erased or withdrawn since the backup stay out.
 
     \b
     Example:
       fairkeep restore backups/2026-03-04 hiring
     """
-    from ..storage.backup import restore as put_back
+    from ..tasks import upkeep
 
     for monitor in settings.chosen(names):
-        put_back(monitor, folder)
-        say(f"{monitor.name}: restored from {folder}")
+        later = upkeep.restore(monitor, folder, by)
+        kept = f", keeping {later:,} newer ledger entries" if later else ""
+        say(f"{monitor.name}: restored from {folder}{kept}. Next: fairkeep run")

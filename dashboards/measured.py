@@ -68,6 +68,7 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
     crossed = sorted((each for each in measurement.groups if len(each.by) > 1), key=_lowest_first)
     everyone = (*single, *crossed)
     enough = [each for each in everyone if each.n >= _FEWEST]
+    differs = any(each.small and each.is_reference for each in everyone)
     selection: list[Column[GroupFigures]] = [
         _GROUP,
         figure(
@@ -77,6 +78,9 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
             Scale(0, 1.2, limit),
         ),
         Column("Four-fifths rule", _four_fifths),
+        figure(
+            "Ratio under Local Law 144", lambda each: each.local_law_144_ratio if differs else None
+        ),
         rate("Selection rate", lambda each: each.selection_rate),
         count("Selected", lambda each: each.selected),
         count("Decisions", lambda each: each.n),
@@ -101,13 +105,11 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
     ]
     scores: list[Column[GroupFigures]] = [
         _GROUP,
-        Column("Mean score", lambda each: each.mean_score if each.n >= _FEWEST else None, ".3g"),
+        Column("Mean score", lambda each: each.mean_score, ".3g"),
         rate("Scoring rate", lambda each: each.scoring_rate),
         figure("Scoring ratio", lambda each: each.scoring_ratio),
         figure("AUC", lambda each: each.auc),
-        rate(
-            "Outcome rate less mean score", lambda g: g.calibration_gap if g.n >= _FEWEST else None
-        ),
+        rate("Outcome rate less mean score", lambda g: g.calibration_gap),
     ]
     unknown: list[Column[str]] = [
         Column("Attribute", lambda name: name),
@@ -115,6 +117,8 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
         rate("Selection rate", lambda name: measurement.unknown_selection_rate.get(name)),
     ]
     ratio = "The impact ratio is a group's selection rate over the highest among its peers."
+    if differs:
+        ratio += " Local Law 144 takes the highest among the groups with 2% of the decisions."
     errors = (
         "The base rate is the share with a favorable outcome. The true positive rate is how often "
         "they are selected, and the false positive rate how often the others are."
@@ -154,7 +158,7 @@ def group_tables(measurement: Measurement, limit: float) -> list[Table[Any]]:
         Table(
             "scores",
             "Scores",
-            [each for each in everyone if each.mean_score is not None],
+            [each for each in everyone if each.scoring_rate is not None],
             scores,
             "The scoring rate is the share on the favorable side of everyone's median score.",
         ),

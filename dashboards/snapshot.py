@@ -13,6 +13,7 @@ from ..storage.figures import Drift, Figures, read_drift, read_figures
 from ..storage.ledger import Link, published_links
 from ..storage.record import Record, Stage
 from ..storage.status import ChangeStatus, Status, read_status
+from ..tasks.recovery import catch_up
 from ..tasks.verify import faults_of
 from .tables import Badge
 from .wording import STATES, ago, counted
@@ -25,6 +26,7 @@ class Snapshot:
     def __init__(self, monitor: Monitor) -> None:
         self.monitor, self.name = monitor, monitor.name
         self._unreadable: set[Callable[[Monitor], object]] = set()
+        catch_up(monitor)
         self.status = self._read(read_status) or Status()
 
     @cached_property

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from .blind_spots import blind_spots
 from .counting import column, condensed, counted, numbers
 from .data import Bools, Counts, Decisions
 from .errors import FairkeepError
@@ -26,6 +27,9 @@ def audit(
     favorable_outcome: object = None,
     count: str | None = None,
     *,
+    unfavorable: object = None,
+    ignore: object = None,
+    unfavorable_outcome: object = None,
     score: str | None = None,
     segment: str | None = None,
     person: str | None = None,
@@ -36,25 +40,29 @@ def audit(
 ) -> Measurement:
     """Rates, ratios and verdicts for each attribute in `groups` and for their intersections.
 
-    `favorable` and `favorable_outcome` are a value or a list. `count` names a column that says
-    how many decisions a row stands for. With a `score` and no decision, those above the median
-    count as selected. Only a `person`'s first row is evidence. `bands` cuts a numeric attribute
-    at the given edges, `missing` replaces the usual spellings of no value, and `features` are
-    for individual fairness.
+    `favorable` and `favorable_outcome` are a value or a list. Where a column has several other
+    values, list the `unfavorable` ones, and under `ignore` those that are no decision. With a
+    `score` and no decision, `favorable` is "low" or "high", and those on that side of the median
+    count as selected. `count` names a column that says how many decisions a row stands for. Only
+    a `person`'s first row is evidence. `bands` cuts a numeric attribute at the given edges,
+    `missing` replaces the usual spellings of no value, and `features` are for individual fairness.
 
     >>> log = pd.DataFrame({"sex": list("FFMM"), "hired": [1, 0, 1, 0], "n": [45, 55, 60, 40]})
     >>> women = audit(log, ["sex"], "hired", 1, count="n").groups[0]
     >>> f"{women.impact_ratio}", women.below_four_fifths
     ('0.75 (0.57 to 0.98)', True)
     """
-    counts, decided = counted(
+    rows = counted(
         frame,
         tolerance,
         groups=groups,
         decision=decision,
         favorable=favorable,
+        unfavorable=unfavorable,
+        ignore=ignore,
         outcome=outcome,
         favorable_outcome=favorable_outcome,
+        unfavorable_outcome=unfavorable_outcome,
         count=count,
         segment=segment,
         person=person,
@@ -62,14 +70,16 @@ def audit(
         score=score,
         missing=missing,
     )
+    counts, limit = condensed(rows.counts), tolerance.individual_fairness
     measurement = measure(
-        condensed(counts),
+        counts,
         tolerance,
-        histogram=None if score is None else counts,
-        individual=_individual(frame, decided, counts, features, tolerance.individual_fairness),
+        histogram=None if score is None else rows.counts,
+        individual=_individual(frame, rows.decided, rows.counts, features, limit),
+        blind_spots=blind_spots(counts, rows.excluded, tolerance),
     )
-    undecided = (~decided).sum() if count is None else numbers(frame, count)[~decided].sum()
-    return replace(measurement, undecided=int(undecided))
+    undecided = sum(int(each.rows.n.sum()) for each in rows.excluded)
+    return replace(measurement, undecided=undecided, ignored=rows.ignored)
 
 
 def _individual(

@@ -21,12 +21,14 @@ def judge(
     tallies: Sequence[tuple[Family, Tally]],
     *,
     individual: Check | None = None,
+    blind: bool = False,
     false_alarm_rate: float | None = None,
 ) -> Check:
     """One definition's verdict on each family's pooled tally.
 
     Outside: some gap's interval lies beyond the limit, allowing for the number of comparisons.
-    Within: every interval lies inside, but for minor groups whose gap could well be none.
+    Within: every interval lies inside, but for minor groups whose gap could well be none,
+    and the monitor is not `blind` to anything that could change that.
     `false_alarm_rate` is the check's own, and is only used to state the alarm's power.
     """
     value = tolerance.limits[definition]
@@ -51,7 +53,7 @@ def judge(
                 reason = reason or _why_unmeasurable(limit, family, tally)
 
     verdict = overall(one.verdict for one in standings if one.verdict is not Verdict.TOO_SMALL)
-    if verdict is Verdict.WITHIN and not every_attribute_shown:
+    if verdict is Verdict.WITHIN and (blind or not every_attribute_shown):
         verdict = Verdict.INCONCLUSIVE
     worst = _worst([one for one in standings if one.verdict is verdict] or standings, own[0])
     return Check(
@@ -89,7 +91,7 @@ def _why_unmeasurable(limit: Limit, family: Family, tally: Tally) -> str | None:
     hits, n = tally.trials(limit.metric)
     if np.count_nonzero(tally.sizes) < 2:
         return f"{family.attributes[0]} has fewer than two groups to compare"
-    if limit.definition.needs_outcomes and (tally.one_sided & tally.references).any():
+    if limit.definition.needs_outcomes and (tally.one_sided & tally.major).any():
         return "outcomes are known mostly for one kind of decision, so error rates would mislead"
     if np.count_nonzero(n) < 2:
         return "too few outcomes are known and matured"
@@ -114,7 +116,7 @@ def _standings(
     within = pairs & (gaps.high <= limit.largest_gap) & np.isfinite(gaps.value)
     outside = pairs & (gaps.low > limit.largest_gap)
     undecided = pairs & ~within & ~outside
-    minor = ~eligible[:, None] | (not family.is_main)
+    minor = ~(tally.major[:, None] & tally.major[references]) | (not family.is_main)
     excused = undecided & minor & ~(gaps.low > 0)
     # A comparison that lacks data is put down to the smaller of its two groups.
     own_lack = excused & (sizes[:, None] <= sizes[references])

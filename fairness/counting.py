@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from math import prod
 
@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .data import UNKNOWN, Bools, Counts, Floats, Ints
+from .blind_spots import MOST_CAUSES
+from .data import IGNORED, UNKNOWN, Bools, Counts, Excluded, Floats, Ints
 from .errors import FairkeepError
 from .families import MOST_GROUPS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
@@ -76,9 +77,22 @@ def _attributes(
 
     def read(name: str, values: pd.Series) -> pd.Categorical:
         cuts = edges.get(label_key(name))
-        return as_groups(values, weights=weights, bands=cuts, missing=missing, most=MOST_VALUES)
+        return as_groups(
+            values, weights=weights, bands=cuts, missing=missing, most=MOST_VALUES, attribute=True
+        )
 
     return {name: pool.submit(read, name, column(frame, name)) for name in names}
+
+
+@dataclass(frozen=True)
+class Counted:
+    """A frame's rows, split by whether they hold a decision."""
+
+    counts: Counts
+    """One row for each of the frame's rows that is `decided`."""
+    decided: Bools
+    excluded: list[Excluded]
+    ignored: int
 
 
 def counted(
@@ -88,8 +102,11 @@ def counted(
     groups: str | Sequence[str],
     decision: str | None,
     favorable: object,
+    unfavorable: object,
+    ignore: object,
     outcome: str | None,
     favorable_outcome: object,
+    unfavorable_outcome: object,
     count: str | None,
     segment: str | None,
     person: str | None,
@@ -97,37 +114,41 @@ def counted(
     day: NDArray[np.datetime64] | None = None,
     score: str | None = None,
     missing: Sequence[str] | None = None,
-) -> tuple[Counts, Bools]:
-    """One row of counts for each row of the frame that has a decision, and which rows those are."""
+) -> Counted:
     for name in tolerance.limits:
         if name.needs_outcomes and outcome is None:
             raise FairkeepError(f"the tolerance {name} needs an outcome column; name one")
     if person is not None and count is not None:
         raise FairkeepError("a row with a count is no single person; name only one of the two")
-
-    def told(name: str, value: object) -> NDArray[np.int8]:
-        if value is None:
-            raise FairkeepError(f"say which value of the column {name!r} is favorable")
-        return as_favorable(column(frame, name), value, column=name, missing=missing, each=True)
-
     weights = _row_weights(frame, count)
+
+    def verdicts(name: str, good: object, bad: object, ignore: object = None) -> NDArray[np.int8]:
+        if good is None:
+            raise FairkeepError(f"say which value of the column {name!r} is favorable")
+        values = column(frame, name)
+        return as_favorable(
+            values, good, bad, ignore, column=name, missing=missing, weights=weights, each=True
+        )
+
     n = np.ones(len(frame), dtype=np.int64) if weights is None else weights
     scores = None if score is None else numbers(frame, score)
     # Hashing the strings is most of an audit's work, and Arrow does it without the GIL.
     with ThreadPoolExecutor(MOST_ATTRIBUTES) as pool:
         labels = _attributes(pool, frame, groups, weights, bands, missing)
         if decision is not None:
-            decided = told(decision, favorable)
+            decided = verdicts(decision, favorable, unfavorable, ignore)
         elif scores is not None:
-            decided = _above_median(scores, n)
+            decided = _beyond_median(scores, n, favorable, str(score))
         else:
             raise FairkeepError("name a decision column and its favorable value, or a score column")
-        outcomes = None if outcome is None else told(outcome, favorable_outcome)
-    known = decided != UNKNOWN
+        outcomes = (
+            None if outcome is None else verdicts(outcome, favorable_outcome, unfavorable_outcome)
+        )
+    known = decided >= 0
     if decision is not None and not known.all() and not (decided == 0).any():
         raise FairkeepError(
             f"the column {decision!r} is favorable or empty, and never unfavorable; if empty "
-            "means no, write that in"
+            'means no, list "" as unfavorable'
         )
     day = np.broadcast_to(np.datetime64(0, "D"), len(frame)) if day is None else day
     counts = Counts(
@@ -142,13 +163,37 @@ def counted(
         n=n,
         first=n if person is None else _firsts(column(frame, person).where(known), day),
     )
-    return counts if known.all() else counts.take(known), known
+    if known.all():
+        return Counted(counts, known, [], 0)
+    undecided = decided == UNKNOWN
+    values = column(frame, decision or str(score))[undecided]
+    excluded = _by_value(counts.take(undecided), values, missing)
+    return Counted(counts.take(known), known, excluded, int(n[decided == IGNORED].sum()))
 
 
-def _above_median(scores: Floats, n: Ints) -> NDArray[np.int8]:
+def _by_value(rows: Counts, values: pd.Series, missing: Sequence[str] | None) -> list[Excluded]:
+    """The rows with no decision, apart for each value, since each has a meaning of its own."""
+    codes = as_groups(values, missing=missing).codes.astype(np.int64)
+    codes[codes >= 0] %= MOST_CAUSES
+    empty = f"{values.name} is empty", "Fill it in, or say what a blank means."
+    unlisted = f"{values.name} has a value that is not listed", "Say what that value means."
+    return [
+        Excluded(
+            *(empty if code < 0 else unlisted), replace(rows.take(codes == code), score=None), False
+        )
+        for code in np.unique(codes)
+    ]
+
+
+def _beyond_median(scores: Floats, n: Ints, favorable: object, name: str) -> NDArray[np.int8]:
+    if favorable not in ("low", "high"):
+        raise FairkeepError(
+            f"say which end of {name!r} is good for the person: give favorable as low or high"
+        )
     scored = ~np.isnan(scores)
     middle = median(scores[scored], n[scored]) if n[scored].any() else 0
-    return np.where(scored, scores > middle, UNKNOWN).astype(np.int8)
+    selected = scores > middle if favorable == "high" else scores < middle
+    return np.where(scored, selected, UNKNOWN).astype(np.int8)
 
 
 def _firsts(people: pd.Series, day: NDArray[np.datetime64]) -> Ints:

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -18,6 +19,8 @@ Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 UNKNOWN = -1
 """In `outcome` and `recommended`, beside 1 for favorable and 0 for not."""
+IGNORED = -2
+"""A value that the user has said is no decision, such as a withdrawal."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,15 +60,19 @@ class Table:
                 taken[field.name] = column[rows]
         return replace(self, **taken)
 
-    def followed_by(self, other: Self) -> Self:
-        """These rows and then the other's. Both come from one store, so their categories agree."""
+    def followed_by(self, *others: Self) -> Self:
+        """These rows and then the others', which have the same columns."""
         joined = {}
         for field in fields(self):
-            parts = [getattr(self, field.name), getattr(other, field.name)]
-            if isinstance(parts[0], pd.DataFrame):
+            parts = [getattr(table, field.name) for table in (self, *others)]
+            if field.name == "groups":
+                joined["groups"] = pd.DataFrame(
+                    {name: union_categoricals([p[name] for p in parts]) for name in self.groups}
+                )
+            elif isinstance(parts[0], pd.DataFrame):
                 joined[field.name] = pd.concat(parts, ignore_index=True)
             elif isinstance(parts[0], pd.Categorical):
-                joined[field.name] = pd.api.types.union_categoricals(parts)
+                joined[field.name] = union_categoricals(parts)
             elif parts[0] is not None:
                 joined[field.name] = np.concatenate(parts)
         return replace(self, **joined)
@@ -90,3 +97,16 @@ class Decisions(Table):
     features: pd.DataFrame
     """Float columns and text columns; NaN is missing."""
     person: NDArray[np.object_] | None = None
+
+
+@dataclass(frozen=True)
+class Excluded:
+    """Rows that were delivered and are in no figure, all for one cause."""
+
+    cause: str
+    """As in "their decision is empty". It quotes no file."""
+    fix: str
+    rows: Counts
+    """With whatever is known of them."""
+    decided: bool
+    """Whether `rows.selected` is known. If not, the rows are all favorable or all unfavorable."""

@@ -1,8 +1,9 @@
 """Which groups are compared with which, and how they share the chance of a false finding."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,6 +20,8 @@ MOST_GROUPS = 5_000
 
 _INTERSECTIONS_SHARE = 1 / 4
 _SEGMENTS_SHARE = 1 / 4
+
+T = TypeVar("T", bound=Table)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +96,22 @@ def families(table: Table, *, main_only: bool = False) -> Iterator[Family]:
             rows=rows,
             codes=codes,
         )
+
+
+def without_old_segments(table: T, window_days: int, kept: Collection[str] = ()) -> T:
+    """Where segments are many, only those of the last window, and the `kept`, stay segments.
+
+    The others' decisions still count overall.
+    """
+    if table.segment is None or not len(table):
+        return table
+    values = sum(len(column.cat.categories) for _, column in table.groups.items())
+    if len(table.segment.categories) * values <= MOST_GROUPS / 2:
+        return table
+    recent = table.day > table.day.max() - np.timedelta64(window_days, "D")
+    names = table.segment.categories
+    current = np.isin(np.arange(len(names)), table.segment.codes[recent]) | names.isin(list(kept))
+    return replace(table, segment=table.segment.set_categories(names[current]))
 
 
 def _segments(table: Table) -> Iterator[tuple[str, Ints]]:

@@ -47,21 +47,27 @@ def history(
     slots = outcome_slots(counts, matured_until) + 8 * period_of_row
 
     series = []
-    alarmed = {alarm.group for alarm in alarms}
+    alarmed, ahead = {alarm.group for alarm in alarms}, {alarm.reference for alarm in alarms}
     for family in families(counts, main_only=not alarms):
         named = np.array([group in alarmed for group in family.groups], dtype=bool)
         if family.groups and (family.is_main or named.any()):
             tally = Tally.of(family, counts, slots, len(periods))
+            eligible = tally.pooled().major | [group in ahead for group in family.groups]
             series += [
-                _series(limit, family, tally, named, periods) for limit in limits_of(tolerance)
+                _series(limit, family, tally, eligible, named, periods)
+                for limit in limits_of(tolerance)
             ]
     return History(length, tuple(series))
 
 
 def _series(
-    limit: Limit, family: Family, tally: Tally, named: Bools, periods: list[tuple[date, date]]
+    limit: Limit,
+    family: Family,
+    tally: Tally,
+    eligible: Bools,
+    named: Bools,
+    periods: list[tuple[date, date]],
 ) -> Series:
-    eligible = tally.pooled().references
     references = np.flatnonzero(eligible)
     shown = np.flatnonzero(eligible | named | (len(references) < 2))
     z = z_score(comparisons=pair_count(len(shown), len(references)))

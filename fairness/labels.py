@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from .data import UNKNOWN
+from .attributes import NO_AGE, group_key, in_one_band, is_category, is_no_answer
+from .data import IGNORED, UNKNOWN
 from .errors import FairkeepError
 
 MISSING = frozenset(
@@ -24,7 +25,7 @@ MISSING = frozenset(
 _YES_NO = {"yes": "1", "y": "1", "true": "1", "t": "1", "no": "0", "n": "0", "false": "0", "f": "0"}
 _OPPOSITES = {"yes": "no", "y": "no", "true": "no", "no": "yes", "false": "yes"}
 _NUMBER = re.compile(r"([+-]?)0*(\d+)(?:\.(\d*?)0*)?")
-_MOST_VALUES_QUOTED = 8
+_MOST_VALUES_QUOTED = 12
 
 
 def label_key(value: object) -> str:
@@ -47,30 +48,40 @@ def as_groups(
     bands: Sequence[float] | None = None,
     missing: Iterable[object] | None = None,
     most: int | None = None,
+    attribute: bool = False,
 ) -> pd.Categorical:
     """One category per label, in its commonest spelling; NaN where the value is missing.
 
     `weights` says how many decisions each row stands for, `bands` cuts numbers at rising edges,
     and `missing` replaces the usual spellings of no value. More than `most` labels are refused.
+    For a protected `attribute`, synonyms are one group and a declined answer is missing.
     """
     codes, distinct = _factorize(values)
     absent = _missing_keys(missing)
+    declined = is_no_answer if attribute and missing is None else lambda key: False
     if bands is not None:
-        return _banded(codes, distinct, bands, absent, values.name)
+        return _banded(codes, distinct, bands, absent, declined, values.name)
     # Far past the limit, spare the work of telling spellings apart.
     _refuse_many(len(distinct) // 100, most, values.name)
-    keys = [label_key(value) for value in distinct]
-    known = sorted(set(keys) - absent)
+    own_keys = [label_key(value) for value in distinct]
+    keys = [
+        "" if key in absent or declined(key) else group_key(key) if attribute else key
+        for key in own_keys
+    ]
+    known = sorted(set(keys) - {""})
     _refuse_many(len(known), most, values.name)
 
-    spellings = [_spelling(value) for value in distinct]
-    uses = Counter(dict.fromkeys(zip(keys, spellings, strict=True), 0))
-    if len(uses) > len(set(keys)):
-        weights = None if weights is None else np.asarray(weights, dtype=float)
-        rows = np.bincount(codes + 1, weights, len(distinct) + 1)[1:]
-        for key, spelling, n in zip(keys, spellings, rows, strict=True):
-            uses[key, spelling] += n
-    shown = dict(sorted(uses, key=lambda pair: (-uses[pair], pair[1]), reverse=True))
+    # A word is preferred to its initial, so that the name does not change with their shares.
+    spellings = [
+        (key, len(own) == 1, _spelling(value))
+        for key, own, value in zip(keys, own_keys, distinct, strict=True)
+    ]
+    uses = Counter(dict.fromkeys(spellings, 0))
+    if sum(1 for key, _, _ in uses if key) > len(known):
+        for spelling, n in zip(spellings, _rows_of(codes, distinct, weights), strict=True):
+            uses[spelling] += n
+    ranked = sorted(uses, key=lambda one: (one[1], -uses[one], one[2]), reverse=True)
+    shown = {key: spelling for key, _, spelling in ranked}
     place = {key: number for number, key in enumerate(known)}
     return _recoded(codes, [place.get(key, -1) for key in keys], [shown[key] for key in known])
 
@@ -85,16 +96,19 @@ def as_favorable(
     values: pd.Series,
     favorable: object,
     unfavorable: object = None,
+    ignore: object = None,
     *,
     column: str,
     missing: Iterable[object] | None = None,
+    weights: ArrayLike | None = None,
     each: bool = False,
 ) -> NDArray[np.int8]:
-    """1 for a favorable value, 0 for another, and UNKNOWN for a missing one.
+    """1 for a favorable value, 0 for an unfavorable one, IGNORED, or else UNKNOWN.
 
-    `favorable` and `unfavorable` are a value or a list. Where `unfavorable` is given, a value in
-    neither is UNKNOWN, as is a third value beside yes and no.
-    A column of several values must hold a favorable one (`each`: all of them).
+    The three lists may each be a single value, and "" in one stands for a blank. With no
+    `unfavorable`, no is unfavorable beside yes, and so is the other value of a column that has
+    two; several others are refused. A column of several values must hold a favorable one
+    (`each`: all of them).
     """
     codes, distinct = _factorize(values)
     keys = [label_key(value) for value in distinct]
@@ -106,27 +120,50 @@ def as_favorable(
         return key if coded else _YES_NO.get(key, key)
 
     good = {meaning(value): value for value in _listed(favorable)}
-    bad = None if unfavorable is None else {meaning(value) for value in _listed(unfavorable)}
+    bad, ignored = ({*map(meaning, _listed(listed))} for listed in (unfavorable, ignore))
     meanings = [meaning(key) for key in keys]
-    if bad is None and (implied := {*map(meaning, opposites(favorable) or ())}) & set(meanings):
-        bad = implied
-    absent = _missing_keys(missing) - set(good) - (bad or set())
+    implied = {*map(meaning, opposites(favorable) or ())}
+    if bad or implied & set(meanings):
+        bad |= implied - ignored
+    absent = _missing_keys(missing) - good.keys() - bad - ignored
     found = {m: value for m, value in zip(meanings, distinct, strict=True) if m not in absent}
+    unlisted = found.keys() - good.keys() - bad - ignored
+
+    def quoted(among: Iterable[str]) -> str:
+        rows = Counter[str]()
+        for m, n in zip(meanings, _rows_of(codes, distinct, weights), strict=True):
+            rows[m] += n
+        return quoted_values({_spelling(found[m]): rows[m] for m in among})
+
     unmatched = [value for key, value in good.items() if key not in found]
-    explained = bad is not None and bad >= set(found)
-    if len(found) > 1 and unmatched and (each or len(unmatched) == len(good)) and not explained:
-        # A column of many values may be one of ids, which no message quotes.
-        held = ", ".join(sorted(repr(_spelling(value)) for value in found.values()))
-        choice = held if len(found) <= _MOST_VALUES_QUOTED else f"its {len(found):,} values"
+    if len(found) > 1 and unlisted and unmatched and (each or len(unmatched) == len(good)):
         raise FairkeepError(
-            f"the favorable value {str(unmatched[0])!r} is not in the column {column!r}; "
-            f"choose from {choice}"
+            f"the favorable value {str(unmatched[0])!r} is not in the column {column!r}",
+            f"; choose from {quoted(found)}",
         )
-    verdicts = [
-        1 if m in good else UNKNOWN if m in absent or (bad is not None and m not in bad) else 0
-        for m in meanings
-    ]
-    return np.array([*verdicts, UNKNOWN], dtype=np.int8).take(codes)
+    if not bad and len(unlisted) > 1:
+        raise FairkeepError(
+            f"the column {column!r} has {len(unlisted):,} values beside the favorable one; say "
+            "which are unfavorable, and which to ignore because they are no decision",
+            f". They are {quoted(unlisted)}",
+        )
+    verdicts = dict.fromkeys(ignored, IGNORED) | dict.fromkeys(bad or unlisted, 0)
+    verdicts |= dict.fromkeys(good, 1)
+    return np.array([verdicts.get(m, UNKNOWN) for m in (*meanings, "")], np.int8).take(codes)
+
+
+def quoted_values(rows: Mapping[str, float]) -> str:
+    """A column's values for an error's quote, given the rows of each. Rare ones are counted."""
+    if len(rows) > _MOST_VALUES_QUOTED:  # They may be ids.
+        return f"its {len(rows):,} values"
+    named = sorted(repr(text[:40]) for text, n in rows.items() if is_category(label_key(text), n))
+    rare = len(rows) - len(named)
+    return ", ".join([*named, *[f"{rare} that few rows hold"] * bool(rare)])
+
+
+def _rows_of(codes: NDArray[np.integer], distinct: list[Any], weights: ArrayLike | None) -> Any:
+    weights = None if weights is None else np.asarray(weights, dtype=float)
+    return np.bincount(codes + 1, weights, len(distinct) + 1)[1:]
 
 
 def _factorize(values: pd.Series) -> tuple[NDArray[np.integer], list[Any]]:
@@ -149,7 +186,7 @@ def _factorize(values: pd.Series) -> tuple[NDArray[np.integer], list[Any]]:
 
 
 def _listed(value: Any) -> list[object]:
-    return list(value) if pd.api.types.is_list_like(value) else [value]
+    return list(value) if pd.api.types.is_list_like(value) else [value] * (value is not None)
 
 
 def _missing_keys(missing: Iterable[object] | None) -> frozenset[str]:
@@ -180,19 +217,12 @@ def _recoded(codes: NDArray[np.integer], places: ArrayLike, names: list[str]) ->
     )
 
 
-def _open_ended(key: str, edges: Sequence[float]) -> float:
-    """A number in the band that holds all of "65+" or "<25"; NaN where no one band does."""
-    if top := re.fullmatch(r"[>≥]=? ?(\d+)|(\d+) ?(?:\+|(?:and|or) (?:over|older))", key):
-        return edges[-1] if int(top[1] or top[2]) >= edges[-1] else np.nan
-    bottom = re.fullmatch(r"(?:<|under) ?(\d+)", key)
-    return edges[0] - 1 if bottom and int(bottom[1]) <= edges[0] else np.nan
-
-
 def _banded(
     codes: NDArray[np.integer],
     distinct: list[Any],
     edges: Sequence[float],
     absent: frozenset[str],
+    declined: Callable[[str], bool],
     column: object,
 ) -> pd.Categorical:
     if not len(edges) or not all(low < high for low, high in pairwise(edges)):
@@ -201,11 +231,13 @@ def _banded(
     numbers = pd.to_numeric(given, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     numbers = numbers.copy()
     for at in np.flatnonzero(np.isnan(numbers)):
-        numbers[at] = _open_ended(label_key(distinct[at]), edges)
+        numbers[at] = in_one_band(label_key(distinct[at]), edges)
     usable = np.isfinite(numbers)
-    if not usable.any() and any(label_key(value) not in absent for value in distinct):
+    keys = map(label_key, distinct)
+    if not usable.any() and any(key not in absent and not declined(key) for key in keys):
         raise FairkeepError(f"the column {column!r} holds no numbers; remove its bands")
-    usable &= ~np.isin(numbers, [float(key) for key in absent if _NUMBER.fullmatch(key)])
+    codes_for_none = [*absent, *filter(declined, NO_AGE)]
+    usable &= ~np.isin(numbers, [float(key) for key in codes_for_none if _NUMBER.fullmatch(key)])
     marks = [f"{edge:.15g}" for edge in edges]
     between = [f"{low} to under {high}" for low, high in pairwise(marks)]
     names = [f"under {marks[0]}", *between, f"{marks[-1]} and over"]

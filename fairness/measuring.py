@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import date
 from fractions import Fraction
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .data import Counts
 from .families import Family, families
 from .intervals import Bounds, complement, divide, z_score
 from .metrics import METRICS, Tally, largest, outcome_slots, pair_count
-from .results import Check, Estimate, Gaps, GroupFigures, Measurement
+from .results import BlindSpot, Check, Estimate, Gaps, GroupFigures, Measurement
 from .scores import Scores
 from .significance import below_four_fifths, difference_test
 from .tolerance import Tolerance
@@ -27,6 +28,7 @@ def measure(
     histogram: Counts | None = None,
     matured_until: date | None = None,
     individual: Check | None = None,
+    blind_spots: tuple[BlindSpot, ...] = (),
 ) -> Measurement:
     """Rates, gaps and verdicts, with 95% intervals.
 
@@ -42,7 +44,10 @@ def measure(
         for family, tally in tallies
         for place, fields in _group_fields(family, tally, counts.outcome is not None)
     ]
-    checks = [judge(name, tolerance, tallies, individual=individual) for name in tolerance.limits]
+    checks = [
+        judge(name, tolerance, tallies, individual=individual, blind=bool(blind_spots))
+        for name in tolerance.limits
+    ]
     unknown = {
         family.attributes[0]: _unknown(family, counts, slots)
         for family, _ in tallies
@@ -60,6 +65,7 @@ def measure(
         verdict=overall(check.verdict for check in checks),
         median_score=scores.median if scores else None,
         high_scores_favorable=scores.rising if scores else None,
+        blind_spots=blind_spots,
     )
 
 
@@ -85,8 +91,12 @@ def _group_fields(
     best = max(references.tolist(), key=lambda one: (Fraction(*every[one]), every[one][1]))
     rates = _RATES if has_outcomes else ["selection_rate"]
     estimates = {name: tally.rates(name) for name in rates}
-    estimates["impact_ratio"] = complement(tally.shortfalls("selection_rate", relative=True))
-    estimates["parity_difference"] = tally.shortfalls("selection_rate", relative=False)
+    shortfalls = partial(tally.shortfalls, "selection_rate")
+    estimates["impact_ratio"] = ratios = complement(shortfalls(eligible, relative=True))
+    if (eligible != tally.major).any():
+        ratios = complement(shortfalls(tally.major, relative=True))
+    estimates["local_law_144_ratio"] = ratios
+    estimates["parity_difference"] = shortfalls(eligible, relative=False)
     coverage, lopsided = divide(*tally.trials("outcome_coverage")), tally.one_sided
     for place in present:
         group, compared = family.groups[place], len(present) > 1
@@ -103,7 +113,7 @@ def _group_fields(
                 "segment": group.segment,
                 "n": every[place][1],
                 "selected": every[place][0],
-                "small": not eligible[place],
+                "small": not tally.major[place],
                 "is_reference": compared and place == best,
                 "below_four_fifths": below_four_fifths(every[place], every[best])
                 if compared

@@ -15,8 +15,10 @@ from .intervals import Z95, Bounds, complement, difference, divide, rate, ratio,
 # A cube's last two axes are the decision (1 is selected) and the outcome, which is one of these.
 NEGATIVE, POSITIVE, UNREPORTED, PENDING = range(4)
 
-REFERENCE_PERCENT = 2
-"""A group with a smaller share of the rows is shown, but is not the reference."""
+SMALL_PERCENT = 2
+"""A group with a lower share of the rows is small."""
+ENOUGH_PEOPLE = 100
+"""A small group is a reference only with this many."""
 
 
 def _total(cube: Floats) -> Floats:
@@ -57,8 +59,12 @@ def one_sided(cube: Floats) -> Bools:
 
 
 def may_be_reference(sizes: Floats, rows: Floats) -> Bools:
-    """Along the last axis of `sizes`. Where every group is small, the largest stands in."""
-    large = 100 * sizes >= REFERENCE_PERCENT * np.expand_dims(rows, -1)
+    return is_major(sizes, rows) | (sizes >= ENOUGH_PEOPLE)
+
+
+def is_major(sizes: Floats, rows: Floats) -> Bools:
+    """Not small, along the last axis of `sizes`. Where every group is, the largest stands in."""
+    large = 100 * sizes >= SMALL_PERCENT * np.expand_dims(rows, -1)
     first_largest = np.zeros_like(large)
     if sizes.shape[-1]:
         np.put_along_axis(first_largest, sizes.argmax(axis=-1, keepdims=True), True, axis=-1)
@@ -103,6 +109,10 @@ class Tally:
     def references(self) -> Bools:
         return may_be_reference(self.sizes, self.rows)
 
+    @cached_property
+    def major(self) -> Bools:
+        return is_major(self.sizes, self.rows)
+
     def trials(self, metric: str, *, first: bool = False) -> tuple[Floats, Floats]:
         """A rate's hits and trials; none where it is not measurable."""
         hits, n = METRICS[metric](self.first if first else self.every)
@@ -139,9 +149,9 @@ class Tally:
         own_gap = np.where(company, value, np.nan)
         return Bounds(*(np.where(itself, own_gap, part) for part in gaps))
 
-    def shortfalls(self, metric: str, *, relative: bool) -> Bounds:
-        """Each group's gap to the highest rate, whichever reference truly has it."""
-        references = np.flatnonzero(self.references)
+    def shortfalls(self, metric: str, among: Bools, *, relative: bool) -> Bounds:
+        """Each group's gap to the highest rate `among` some, whichever of them truly has it."""
+        references = np.flatnonzero(among)
         z = z_score(comparisons=len(references) - 1)
         return largest(self.gaps(metric, references, relative=relative, z=z))
 

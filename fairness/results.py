@@ -103,6 +103,19 @@ class Check:
 
 
 @dataclass(frozen=True)
+class BlindSpot:
+    """Something that was not counted, and that could hide a breach."""
+
+    cause: str
+    """The same from night to night, while the trouble is."""
+    sentence: str
+    group: Group | None = None
+    """The group that has stopped arriving, if that is the trouble."""
+    since: date | None = None
+    """The last ordinary day, where rows have stopped arriving."""
+
+
+@dataclass(frozen=True)
 class CalibrationBin:
     """People with like scores, and how many of them had the favorable outcome."""
 
@@ -121,10 +134,12 @@ class GroupFigures:
     n: int
     selected: int
     small: bool
-    """Under 2% of rows: shown, but not the reference."""
+    """Under 2% of rows."""
     is_reference: bool
     selection_rate: Estimate | None = None
     impact_ratio: Estimate | None = None
+    local_law_144_ratio: Estimate | None = None
+    """The impact ratio under that law's rule, by which a small group is never the reference."""
     parity_difference: Estimate | None = None
     """The reference's selection rate less the group's."""
     below_four_fifths: bool | None = None
@@ -192,7 +207,11 @@ class Measurement:
     median_score: float | None = None
     high_scores_favorable: bool | None = None
     undecided: int = 0
-    """From `audit`: further rows, left out because their decision is missing."""
+    """From `audit`: further rows, left out because their decision is missing or unlisted."""
+    ignored: int = 0
+    """From `audit`: further rows, left out because they hold a value listed in `ignore`."""
+    blind_spots: tuple[BlindSpot, ...] = ()
+    """With any, no check is within."""
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON would hold it."""

@@ -63,7 +63,7 @@ class Scores:
         for family in families(counts):
             tally = Tally.of(family, counts, 4 * ahead.astype(np.int64)).pooled()
             rates = tally.rates("selection_rate")
-            ratios = complement(tally.shortfalls("selection_rate", relative=True))
+            ratios = complement(tally.shortfalls("selection_rate", tally.major, relative=True))
             sums = family.add_up(self.score * counts.n, self.slots, 8)[:-1].sum(axis=1)
             against = self._against_outcomes(family, *bins) if graded else None
             for place, group in enumerate(family.groups):

@@ -39,6 +39,8 @@ class Night:
     ingested: Ingested | None = None
     retraining: str | None = None
     failure: str | None = None
+    quote: str = ""
+    """What the failure quotes from a file, for the terminal alone."""
 
 
 def run_monitors(
@@ -67,19 +69,30 @@ def run_monitors(
 def _night(monitor: Monitor, chosen: date | None, steps: Steps, trigger: Trigger) -> Night:
     steps, as_of = steps.of(monitor), chosen or monitor.today()
     ingested = retraining = failure = None
+    quote = ""
     try:
         with exclusive(monitor, "run"):
             ingested = steps.run("ingest", take_in, monitor, as_of, steps.spread, steps.say)
             _judge(monitor, as_of, chosen is not None, steps)
     except FairkeepError as error:
-        failure = str(error)
+        failure, quote = str(error), error.quote
     failure = _wrap_up(monitor, Problem.FAILURE, as_of, failure, steps)
     try:
         if not failure and (key := guarded(retrain.retraining_due, monitor)):
             retraining = trigger(monitor, key)
     except FairkeepError as error:
         failure = _wrap_up(monitor, Problem.RETRAINING, as_of, str(error), steps)
-    return Night(monitor.name, read_status(monitor), ingested, retraining, failure)
+    return Night(monitor.name, read_status(monitor), ingested, retraining, failure, quote)
+
+
+def judge_again(monitor: Monitor, steps: Steps) -> Status:
+    """Brings the last run's verdict up to date with the stored rows, and reads nothing new."""
+    steps = steps.of(monitor)
+    with exclusive(monitor, "run"):
+        if as_of := read_status(monitor).as_of:
+            _judge(monitor, as_of, False, steps)
+    steps.run("notify", notify, monitor)
+    return read_status(monitor)
 
 
 def _judge(monitor: Monitor, as_of: date, chosen: bool, steps: Steps) -> None:

@@ -27,7 +27,7 @@ def guarded(work: Callable[..., T], *args: Any) -> T:
     try:
         return work(*args)
     except FairkeepError as error:
-        raise error from None
+        raise error.unquoted() from None
     except OSError as error:
         raise Unreachable(f"{type(error).__name__}: {error}".splitlines()[0]) from None
     except Exception as error:

@@ -50,6 +50,8 @@ Values = Annotated[
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
+# Left out of the ledger's copy while unset, so that a new key is no change of settings.
+_IF_SET = Field(exclude_if=lambda value: not value)
 
 
 class Section(BaseModel):
@@ -81,6 +83,16 @@ class Favorable(Section):
     column: str
     favorable: Annotated[Values, Field(min_length=1)]
     unfavorable: Values | None = None
+    ignore: Annotated[Values, _IF_SET] = ()
+    """The values that are neither, such as a withdrawal."""
+
+    @model_validator(mode="after")
+    def _each_value_has_one_meaning(self) -> Self:
+        lists = (self.favorable, self.unfavorable or (), self.ignore)
+        values = [value for listed in lists for value in {v.strip().casefold() for v in listed}]
+        if twice := [value for value in values if values.count(value) > 1]:
+            raise FairkeepError(f"{twice[0]!r} is in two lists; keep it in one")
+        return self
 
 
 class Outcome(Favorable):
@@ -127,12 +139,14 @@ class Monitor(Section):
     """One model's decisions, and what to do when they become unfair."""
 
     logs: Source
-    id: str
+    id: str | None = None
     time: str
     groups: Annotated[Names, Field(min_length=1, max_length=MOST_ATTRIBUTES)]
     decision: Favorable | None = None
     score: str | None = None
     cutoff: Cutoff | None = None
+    favorable: Annotated[Literal["low", "high"] | None, _IF_SET] = None
+    """The good end of a score that comes with no decision or cutoff."""
     features: Names = ()
     outcome: Outcome | None = None
     attributes: Attributes | None = None
@@ -146,6 +160,8 @@ class Monitor(Section):
     date_format: str | None = None
     header: Names | None = None
     missing: Values | None = None
+    unknown: Annotated[dict[str, Values], _IF_SET] = {}
+    """For an attribute, further values that mean it was not given."""
     max_bad_share: Annotated[float, Field(ge=0, le=1)] = 0.02
     retention_days: Days | None = None
 
@@ -208,19 +224,27 @@ class Monitor(Section):
             raise FairkeepError('add decision = { column = "...", favorable = "..." }, or a score')
         if self.cutoff and (self.decision or not self.score):
             raise FairkeepError("cutoff is for a log with a score and no decision; remove it")
+        if self.favorable and (self.decision or self.cutoff):
+            raise FairkeepError("favorable is for a score with no decision or cutoff; remove it")
+        if not self.id and isinstance(self.logs, Query):
+            raise FairkeepError('a query gives the same rows more than once; add id = "..."')
         for key, names in (("groups", self.groups), ("features", self.features)):
             if len({name.strip().casefold() for name in names}) < len(names):
                 raise FairkeepError(f"{key} names a column twice; list each once")
         fed = self.attributes.columns if self.attributes else None
-        for key, names in (("bands", self.bands), ("attributes.columns", fed or ())):
+        for key, names in {
+            "bands": self.bands,
+            "unknown": self.unknown,
+            "attributes.columns": fed or (),
+        }.items():
             if strays := [name for name in names if name not in self.groups]:
                 raise FairkeepError(f"{key} names {strays[0]!r}, which is not in groups; add it")
         for name, edges in self.bands.items():
             if list(edges) != sorted(set(edges)):
                 raise FairkeepError(f"the bands of {name!r} must rise, as in [25, 40, 65]")
         for feed in (self.outcome, self.attributes):
-            if feed and feed.key == "person" and not self.person:
-                raise FairkeepError('key = "person" needs the column named: add person = "..."')
+            if feed and feed.source and not getattr(self, feed.key):
+                raise FairkeepError(f'a feed joined by {feed.key} needs it: add {feed.key} = "..."')
         for told in (self.decision, self.outcome):
             if told and told.column in self.features:
                 raise FairkeepError(

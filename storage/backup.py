@@ -1,12 +1,39 @@
 """Copies a monitor's store and folder together, and puts such a copy back."""
 
 import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
+
+from duckdb import DuckDBPyConnection
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
+from . import ledger
+from .adapting import adapt
+from .basis import load_basis, save_basis
+from .counting import Stale, recount
+from .erasure import erase_forgotten
+from .ledger import Link
 from .locks import exclusive
-from .store import RUN_PATIENCE, copy_store, open_store, replace_store
+from .published import mark_unpublished, to_json, write_file
+from .removals import NAME, add_removals, note_backup, read_removals
+from .retention import expire
+from .schema import migrate
+from .status import load_last_run, save_last_run, unwatched
+from .store import (
+    RUN_PATIENCE,
+    beside,
+    connect,
+    copy_store,
+    open_store,
+    private_files,
+    replace_store,
+    transaction,
+)
+from .withdrawal import remove_withdrawn
 
 
 def backup(monitor: Monitor, destination: Path) -> Path:
@@ -27,6 +54,7 @@ def backup(monitor: Monitor, destination: Path) -> Path:
     draft = folder / "store.draft"
     try:
         with open_store(monitor) as con:
+            note_backup(monitor, folder)
             _copy_folder(monitor.folder, folder)
             copy_store(con, draft)
         draft.replace(store)
@@ -36,17 +64,93 @@ def backup(monitor: Monitor, destination: Path) -> Path:
     return store
 
 
-def restore(monitor: Monitor, source: Path) -> None:
-    """Puts back what `backup` wrote into `source`. It never replaces a store."""
+def restore(monitor: Monitor, source: Path) -> int:
+    """Puts back what `backup` wrote into `source`. It never replaces a store.
+
+    Later ledger entries are kept, and whatever was erased or withdrawn since stays out. Returns
+    the number of those entries. The store is prepared apart, so a kill leaves none in place.
+    """
     store, folder = source / monitor.store.name, source / monitor.name
     if not store.is_file() or not folder.is_dir():
         raise FairkeepError(f"{source} holds no whole backup of {monitor.name}; name one that does")
-    with exclusive(monitor, "store", RUN_PATIENCE):
+    with exclusive(monitor, "store", RUN_PATIENCE), private_files():
         if monitor.store.exists():
             raise FairkeepError(f"{monitor.store} exists; move it away, then restore")
-        _copy_folder(folder, monitor.folder)
-        replace_store(monitor, store)
+        staging = beside(monitor, "restoring")
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir()
+        try:
+            staged = shutil.copyfile(store, staging / "store")
+            with connect(monitor, staged) as con:
+                with transaction(con):
+                    migrate(con, store.name)
+                with transaction(con):
+                    links = ledger.stored_links(con)
+                    later = _later_links(monitor, links)
+                    for link in later:
+                        ledger.store_link(con, link)
+                    if _repeat_removals(con, monitor, [folder, monitor.folder]) or later:
+                        _outdate(con)
+            mark_unpublished(monitor)
+            _set_ledger(monitor, [*links, *later])
+            own = [name for name in (NAME, "backups.json") if (monitor.folder / name).exists()]
+            _copy_folder(folder, monitor.folder, "ledger.*", "current.json", *own)
+            replace_store(monitor, staged)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+    return len(later)
 
 
-def _copy_folder(source: Path, target: Path) -> None:
-    shutil.copytree(source, target, ignore=shutil.ignore_patterns("*.lock"), dirs_exist_ok=True)
+def _later_links(monitor: Monitor, links: list[Link]) -> list[Link]:
+    """The entries that the monitor's folder holds beyond the backup's, if they verify."""
+    head = ledger.noted_head(monitor)
+    for name in (ledger.COPY, ledger.LAST_WHOLE):
+        with suppress(FairkeepError):
+            copy = ledger.published_links(monitor, name)
+            if not copy or ledger.chain_faults(copy, head or ledger.head_of(copy)):
+                continue
+            if copy[: len(links)] == links[: len(copy)]:
+                return copy[len(links) :]
+            break
+    else:
+        return []
+    raise FairkeepError(
+        f"the backup's ledger is not the start of the one in {monitor.folder}; restore another "
+        "backup, or move that folder away too"
+    )
+
+
+def _set_ledger(monitor: Monitor, links: list[Link]) -> None:
+    """Makes these the published entries. A copy that says anything else is kept aside."""
+    content = ledger.as_json_lines(links)
+    for copy in (monitor.folder / ledger.COPY, monitor.folder / ledger.LAST_WHOLE):
+        if copy.exists() and not content.startswith(copy.read_bytes()):
+            copy.rename(copy.with_stem(f"{copy.stem}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S}"))
+        copy.unlink(missing_ok=True)
+    write_file(monitor.folder / ledger.COPY, content)
+    write_file(monitor.folder / "ledger.head", to_json(ledger.head_of(links)))
+
+
+def _repeat_removals(con: DuckDBPyConnection, monitor: Monitor, folders: Sequence[Path]) -> bool:
+    """Removes from the store what the folders' lists name. Says whether there was any."""
+    basis = load_basis(con)
+    lists = [removals for folder in folders if (removals := read_removals(folder))]
+    kept_from = max((each.kept_from for each in lists if each.kept_from), default=None)
+    if not sum(add_removals(con, each) for each in lists) and kept_from == basis.kept_from:
+        return False
+    recount(con, monitor, basis, Stale(adapt(con, monitor, basis, basis.today or monitor.today())))
+    remove_withdrawn(con, monitor, basis)
+    erase_forgotten(con, monitor, basis)
+    expire(con, monitor, basis, kept_from)
+    save_basis(con, basis)
+    return True
+
+
+def _outdate(con: DuckDBPyConnection) -> None:
+    if last_run := load_last_run(con):
+        save_last_run(con, replace(last_run, state=unwatched(last_run.state)))
+
+
+def _copy_folder(source: Path, target: Path, *left_out: str) -> None:
+    ignored = shutil.ignore_patterns("*.lock", *left_out)
+    shutil.copytree(source, target, ignore=ignored, dirs_exist_ok=True)

@@ -8,13 +8,10 @@ from duckdb import DuckDBPyConnection
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from .feeds import TABLES, columns_of, feeds_of, fingerprint, label_fields
+from .feeds import feeds_of, fingerprint
 from .published import from_json, to_json
 from .reading.sheet import column_key
-from .store import quoted, request_scrub, scalar
-
-_FIXED = {"key", "reading", "line", "id", "time", "matched"}
-_FIXED_IN_COUNTS = {"day", "selected", "n", "first", "score_bin", "score"}
+from .store import scalar
 
 
 @dataclass
@@ -36,6 +33,18 @@ class Basis:
     is_text: dict[str, bool] = field(default_factory=dict)
     kept_from: date | None = None
     """Retention has removed the rows of earlier days, so their counts are final."""
+    blurred_to: date | None = None
+    """The counts of earlier days hold no single person's score or rare text any more."""
+    learnt: dict[str, list[str]] = field(default_factory=dict)
+    """For a column with no unfavorable values in the settings, those that were settled on."""
+    favorable: str | None = None
+    """The good end of the score, where the median selects."""
+    retention_days: int | None = None
+    """The retention in force. A shorter one in the settings waits in `leaving`."""
+    leaving: dict[str, date] = field(default_factory=dict)
+    """What the settings no longer keep, and the day on which it will be erased."""
+    today: date | None = None
+    """The latest day on which ingest has run, so that a look back cannot shorten the wait."""
 
 
 def load_basis(con: DuckDBPyConnection) -> Basis:
@@ -54,7 +63,8 @@ def settings_print(monitor: Monitor) -> str:
     """Changes with any setting that the stored columns or the counts depend on."""
     feeds = [(feed.name, feed.joins_on, feed.shape) for feed in feeds_of(monitor)]
     cutoff = monitor.cutoff and (monitor.cutoff.at_least, monitor.cutoff.at_most)
-    return fingerprint(feeds, sorted(monitor.bands.items()), cutoff, monitor.timezone)
+    more = [*sorted(monitor.unknown.items()), *["low"] * (monitor.favorable == "low")]
+    return fingerprint(feeds, sorted(monitor.bands.items()), cutoff, monitor.timezone, *more)
 
 
 def require_current(monitor: Monitor, basis: Basis) -> None:
@@ -66,66 +76,8 @@ def require_current(monitor: Monitor, basis: Basis) -> None:
 
 
 def source_columns(monitor: Monitor) -> dict[str, str]:
-    return {
+    return {"logs/id": ""} | {
         f"{feed.name}/{field.name}": column_key(field.column)
         for feed in feeds_of(monitor)
         for field in feed.plan.fields
     }
-
-
-def adapt(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> bool:
-    """Fits the tables to the settings, keeping every row. Says whether all must be recounted."""
-    changed = basis.settings != settings_print(monitor)
-    if changed:
-        _fit_tables(con, monitor)
-        basis.settings = settings_print(monitor)
-    if basis.timezone != monitor.timezone:
-        con.execute(
-            "UPDATE decisions SET time = timezone(?, timezone('UTC', instant)) "
-            "WHERE instant IS NOT NULL",
-            [monitor.timezone],
-        )
-        basis.timezone = monitor.timezone
-    # DuckDB may change its hash function between versions.
-    hashing = scalar(con, "SELECT concat(hash('7'), hash(repeat('long id ', 5)))")
-    if basis.hashing != hashing:
-        for table in TABLES.values():
-            con.execute(f"UPDATE {table} SET key = hash(id)")
-        if monitor.person:
-            con.execute("UPDATE decisions SET person_key = hash(person) WHERE person IS NOT NULL")
-        basis.hashing = hashing
-    return changed
-
-
-def _fit_tables(con: DuckDBPyConnection, monitor: Monitor) -> None:
-    feeds = {feed.name: feed for feed in feeds_of(monitor)}
-    named = {name for feed in feeds.values() for name in feed.stored}
-    dropped = False
-    for name, table in TABLES.items():
-        wanted = feeds[name].stored if name in feeds else {}
-        if "person" in wanted:
-            wanted["person_key"] = "UBIGINT"
-        dropped |= _fit(con, table, wanted, _FIXED | (named if name == "logs" else set()))
-    for table in ("counts", "histogram"):
-        _fit(con, table, dict.fromkeys(label_fields(monitor), "VARCHAR"), _FIXED_IN_COUNTS)
-    for name, feed in feeds.items():
-        # Should the settings change back, what was read under them is no longer what is stored.
-        query = "UPDATE readings SET shape = '' WHERE feed = ? AND shape <> ?"
-        con.execute(query, [name, feed.shape])
-    for name in TABLES.keys() - feeds.keys():
-        dropped |= bool(scalar(con, f"DELETE FROM {TABLES[name]}"))
-        con.execute("DELETE FROM readings WHERE feed = ?", [name])
-    if dropped:
-        request_scrub(con)
-
-
-def _fit(con: DuckDBPyConnection, table: str, wanted: dict[str, str], spared: set[str]) -> bool:
-    """Adds and drops columns; says whether it dropped any."""
-    present = columns_of(con, table)
-    for name, kind in wanted.items():
-        if name not in present:
-            con.execute(f"ALTER TABLE {table} ADD COLUMN {quoted(name)} {kind}")
-    unwanted = [name for name in present if name not in wanted and name not in spared]
-    for name in unwanted:
-        con.execute(f"ALTER TABLE {table} DROP COLUMN {quoted(name)}")
-    return bool(unwanted)

@@ -3,23 +3,25 @@
 from duckdb import DuckDBPyConnection
 
 from ..fairness.errors import FairkeepError
+from ..settings import Monitor, Query
+from .adapting import FIXED
 from .counting import Stale
-from .feeds import Feed, group_column
+from .feeds import Feed, columns_of, feeds_of, group_column, replaced
 from .reading.rows import Kind
 from .store import quoted, scalar
 
 _UNRELATED_ROWS, _UNRELATED_SHARE = 50, 0.2
+_REPEATED_ROWS = 20
 
 
-def settle(
-    con: DuckDBPyConnection, feed: Feed, stale: Stale, first_reading: int, inserted: int
-) -> int:
-    """Removes the rows that lose to another of their id, and notes the days that change.
+def settle(con: DuckDBPyConnection, feed: Feed, stale: Stale, new: str, inserted: int) -> int:
+    """Sets aside the rows that lose to another of their id, and notes the days that change.
 
-    Returns the number of corrections.
+    `new` is the condition on the `inserted` rows; with none, all rows are looked at. Returns the
+    number of corrections.
     """
-    table, new = feed.table, f"reading >= {first_reading}"
-    mostly_new = 2 * inserted >= scalar(con, f"SELECT count(*) FROM {table}")
+    table = feed.table
+    mostly_new = not inserted or 2 * inserted >= scalar(con, f"SELECT count(*) FROM {table}")
     among = "true" if mostly_new else f"key IN (SELECT key FROM {table} WHERE {new})"
     if not scalar(
         con,
@@ -41,8 +43,24 @@ def settle(
     losing = "rowid IN (SELECT place FROM rivals WHERE loses)"
     stale.note(con, feed, f"{new} AND {changed}")
     stale.note(con, feed, f"NOT {new} AND {losing} AND {changed}")
-    con.execute(f"DELETE FROM {table} WHERE {losing}")
+    _set_aside(con, feed, losing)
     return scalar(con, "INSERT INTO corrections SELECT reading, line FROM rivals WHERE corrects")
+
+
+def _set_aside(con: DuckDBPyConnection, feed: Feed, losing: str) -> None:
+    """Moves rows to the feed's replaced ones: one copy of each, so that repeats take no room."""
+    table, content = feed.table, f"hash(id, {', '.join(map(quoted, feed.stored))})"
+    known = f"SELECT {content} FROM {replaced(table)} WHERE key IN (FROM contested)"
+    if isinstance(feed.source, Query):  # A pull repeats every row, and cannot be withdrawn.
+        known += (
+            f" UNION SELECT {content} FROM {table} WHERE key IN (FROM contested) AND NOT {losing}"
+        )
+    con.execute(
+        f"""INSERT INTO {replaced(table)} BY NAME
+        FROM {table} WHERE {losing} AND {content} NOT IN ({known})
+        QUALIFY row_number() OVER (PARTITION BY {content} ORDER BY reading) = 1"""
+    )
+    con.execute(f"DELETE FROM {table} WHERE {losing}")
 
 
 def _rivals(feed: Feed, new: str) -> str:
@@ -87,16 +105,94 @@ def _rivals(feed: Feed, new: str) -> str:
 def remove(con: DuckDBPyConnection, feed: Feed, stale: Stale, where: str) -> int:
     """Deletes rows of the feed, and marks their days for recounting."""
     stale.note(con, feed, where)
+    con.execute(f"DELETE FROM {replaced(feed.table)} WHERE {where}")
     return scalar(con, f"DELETE FROM {feed.table} WHERE {where}")
+
+
+def carry_over(con: DuckDBPyConnection, feed: Feed, first_reading: int) -> None:
+    """Gives rows that were read again the columns that the settings no longer name, but keep."""
+    read = {*FIXED, *feed.stored, *["person_key"] * ("person" in feed.stored)}
+    if kept := [quoted(name) for name in columns_of(con, feed.table) if name not in read]:
+        con.execute(
+            f"""UPDATE {feed.table} SET {", ".join(f"{name} = earlier.{name}" for name in kept)}
+            FROM (FROM {feed.table} WHERE reading < {first_reading}) earlier
+            WHERE {feed.table}.reading >= {first_reading} AND {feed.table}.id = earlier.id"""
+        )
 
 
 def remove_renamed(con: DuckDBPyConnection, first_reading: int) -> None:
     """After a change of the id column, deletes the rows that were read again under new ids."""
+    for table in (replaced("decisions"), "decisions"):
+        con.execute(
+            f"""DELETE FROM {table} USING readings, (
+                SELECT path, min(time) AS since FROM decisions JOIN readings ON number = reading
+                WHERE reading >= {first_reading} GROUP BY path
+            ) fresh
+            WHERE number = reading AND reading < {first_reading} AND readings.path = fresh.path
+                AND time >= since"""
+        )
+
+
+def settle_without_ids(
+    con: DuckDBPyConnection, feed: Feed, stale: Stale, first_reading: int
+) -> None:
+    """Lets a rewritten file replace the days that it covers, and refuses rows that came twice."""
     con.execute(
-        f"""DELETE FROM decisions USING readings, (
-            SELECT path, min(time) AS since FROM decisions JOIN readings ON number = reading
-            WHERE reading >= {first_reading} GROUP BY path
-        ) fresh
-        WHERE number = reading AND reading < {first_reading} AND readings.path = fresh.path
-            AND time >= since"""
+        f"""CREATE OR REPLACE TEMP TABLE covered AS
+        WITH editions AS (
+            SELECT path, edition, min(first_day) AS first_day, max(last_day) AS last_day
+            FROM readings WHERE feed = 'logs' AND refusal IS NULL GROUP BY ALL
+        )
+        SELECT number AS reading, max(new.edition) AS displaced_by
+        FROM readings JOIN editions old USING (path, edition) JOIN editions new USING (path)
+        WHERE new.edition >= {first_reading} AND old.edition < {first_reading}
+            AND new.first_day <= old.first_day AND new.last_day >= old.last_day
+        GROUP BY ALL"""
     )
+    covered = "reading IN (SELECT reading FROM covered)"
+    stale.note(con, feed, covered)
+    con.execute(
+        "INSERT INTO replaced_decisions BY NAME FROM decisions JOIN covered USING (reading)"
+    )
+    con.execute(f"DELETE FROM decisions WHERE {covered}")
+
+    content = ", ".join(map(quoted, feed.stored))
+    twice = con.execute(
+        f"""WITH moments AS (
+            SELECT path, edition, time, count(*) AS n, sum(hash({content})) AS rows,
+                sum(hash({content}, place)) AS sequence
+            FROM (
+                SELECT *, row_number() OVER (PARTITION BY edition, time ORDER BY line) AS place
+                FROM decisions JOIN readings ON number = reading
+                WHERE time >= (SELECT min(first_day) FROM readings WHERE number >= {first_reading})
+            ) GROUP BY ALL
+        ), twins AS (
+            SELECT *, count(*) OVER (PARTITION BY time, rows) > 1 AS same_rows,
+                count(*) OVER (PARTITION BY time, sequence) > 1 AS same_order
+            FROM moments
+        ), spans AS (
+            SELECT edition, min(time) AS since, max(time) AS until
+            FROM twins WHERE same_rows GROUP BY ALL
+        )
+        SELECT path FROM twins JOIN spans USING (edition) WHERE time BETWEEN since AND until
+        GROUP BY path, edition
+        HAVING sum(n) FILTER (same_rows) >= greatest({_REPEATED_ROWS}, 0.8 * sum(n))
+            AND (bool_or(same_order) OR count(*) FILTER (same_rows) >= 3)
+        ORDER BY edition DESC"""
+    ).fetchall()
+    if twice:
+        raise FairkeepError(
+            f"{twice[0][0]} repeats rows of another delivery; name as id a column that is unique "
+            "to a decision, or deliver each decision once"
+        )
+
+
+def mark_matched(con: DuckDBPyConnection, monitor: Monitor, anew: bool) -> None:
+    """Marks the rows of the separate feeds whose decision has come."""
+    for feed in feeds_of(monitor)[1:]:
+        if anew:
+            con.execute(f"UPDATE {feed.table} SET matched = false WHERE matched")
+        con.execute(
+            f"""UPDATE {feed.table} SET matched = true
+            WHERE NOT matched AND key IN (SELECT {feed.join_key} FROM decisions)"""
+        )

@@ -10,12 +10,14 @@ import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..fairness.attributes import FEWEST_ROWS
+from ..fairness.data import IGNORED, Floats
 from ..fairness.errors import FairkeepError
-from ..fairness.labels import as_groups
+from ..fairness.labels import as_groups, label_key
 from ..settings import Monitor
 from .basis import Basis
 from .feeds import Feed, feature_column, group_column, joined, label_fields
-from .store import quoted, scalar
+from .store import literal, quoted, scalar
 
 ANCHOR_ROWS = 10_000
 SCORE_BINS = 32
@@ -74,7 +76,7 @@ def selected_by_score(monitor: Monitor, basis: Basis) -> str:
     if monitor.decision:
         return "NULL::BOOLEAN"
     if not monitor.cutoff:
-        return f"score > {_number(basis.median or 0.0)}"
+        return f"score {'<' if basis.favorable == 'low' else '>'} {_number(basis.median or 0.0)}"
     if monitor.cutoff.at_least is not None:
         return f"score >= {_number(monitor.cutoff.at_least)}"
     return f"score <= {_number(monitor.cutoff.at_most)}"
@@ -98,16 +100,16 @@ def recount(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, stale: Stal
         cells = f"""SELECT day, selected, {labels}, sum(n) AS n, sum(first) AS first
             FROM histogram WHERE {within(spans, "day")} GROUP BY ALL"""
     con.execute(f"INSERT INTO counts BY NAME {cells} ORDER BY day")
+    count_labels(con, monitor, basis)
+    return scalar(con, f"SELECT count(DISTINCT day) FROM counts WHERE {within(spans, 'day')}")
+
+
+def count_labels(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> None:
+    query = "SELECT {0}, sum(n) FROM counts WHERE {0} IS NOT NULL GROUP BY 1 ORDER BY 1"
     basis.labels = {
-        name: dict(
-            con.execute(
-                f"SELECT {quoted(name)}, sum(n) FROM counts WHERE {quoted(name)} IS NOT NULL "
-                "GROUP BY 1 ORDER BY 1"
-            ).fetchall()
-        )
+        name: dict(con.execute(query.format(quoted(name))).fetchall())
         for name in label_fields(monitor)
     }
-    return scalar(con, f"SELECT count(DISTINCT day) FROM counts WHERE {within(spans, 'day')}")
 
 
 def _spans(days: set[date]) -> list[Span]:
@@ -142,17 +144,26 @@ def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> bool:
     before = basis.edges, basis.median
     # Once days have expired their bins are final, so the other days keep the same ones.
     if monitor.score and len(scores) and not (basis.kept_from and basis.edges):
-        edges = np.unique(scores)
-        if len(edges) > SCORE_BINS:
-            edges = np.quantile(scores, np.arange(SCORE_BINS) / SCORE_BINS, method="lower")
         by_median = not (monitor.decision or monitor.cutoff) and len(scores) >= _TELLING_ROWS
-        if by_median and np.median(scores) == scores.max():
+        low = basis.favorable == "low"
+        if by_median and np.median(scores) == (best := scores.min() if low else scores.max()):
             raise FairkeepError(
-                f"most of {monitor.score!r} is the top score, so nobody is above the median; "
-                f"add cutoff = {{ at_least = {scores.max():g} }}"
+                f"most of {monitor.score!r} is the best score, so nobody is beyond the median; "
+                f"use cutoff = {{ {'at_most' if low else 'at_least'} = {best:g} }}"
             )
-        basis.edges, basis.median = tuple(np.unique(edges).tolist()), float(np.median(scores))
+        basis.edges, basis.median = _edges(scores), float(np.median(scores))
     return before != (basis.edges, basis.median)
+
+
+def _edges(scores: Floats) -> tuple[float, ...]:
+    """The lower edges of the score bins. None of them is one person's exact score."""
+    values, rows = np.unique(scores, return_counts=True)
+    if len(values) <= SCORE_BINS and ((rows >= FEWEST_ROWS) | (values % 1 == 0)).all():
+        return tuple(values.tolist())
+    edges = np.unique(np.quantile(scores, np.arange(SCORE_BINS + 1) / SCORE_BINS, method="lower"))
+    widths = np.diff(edges) if len(edges) > 1 else np.ones(1)
+    scale = 10 ** (1 - np.floor(np.log10(np.minimum(widths, np.roll(widths, 1)))))
+    return tuple(np.unique(np.floor(edges[: len(widths)] * scale) / scale).tolist())
 
 
 def is_text(numbers: int, words: int) -> bool:
@@ -160,10 +171,18 @@ def is_text(numbers: int, words: int) -> bool:
     return 9 * words > numbers
 
 
-def band(values: pa.ChunkedArray, edges: Sequence[float], monitor: Monitor) -> pd.Categorical:
+def band(values: pa.ChunkedArray, name: str, monitor: Monitor) -> pd.Categorical:
+    edges = monitor.bands[name]
     # An edge among the values keeps a day of nothing but words from being refused.
     spelt = pa.chunked_array([*values.chunks, pa.array([str(edges[0])])]).to_pandas()
-    return as_groups(spelt, bands=edges, missing=monitor.missing)[:-1]
+    known = without_unknown(spelt, name, monitor)
+    return as_groups(known, bands=edges, missing=monitor.missing, attribute=True)[:-1]
+
+
+def without_unknown(values: pd.Series, name: str, monitor: Monitor) -> pd.Series:
+    """An attribute's values, less those that the settings list as unknown for it."""
+    unknown = set(map(label_key, monitor.unknown.get(name, ())))
+    return values.mask(values.map(label_key).isin(unknown)) if unknown else values
 
 
 def _cells(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, spans: list[Span]) -> str:
@@ -174,17 +193,22 @@ def _cells(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, spans: list[
     for at, (name, edges) in enumerate(monitor.bands.items()):
         column = columns[group_column(name)]
         values = con.sql(f"SELECT DISTINCT {column} FROM ({rows}) r").to_arrow_table()[0]
-        bands = band(values, edges, monitor)
+        bands = band(values, name, monitor)
         # When counting every day, a column with no numbers at all is an error.
         if bands.isna().all() and spans[0][1] == date.max:
-            as_groups(values.to_pandas().rename(name), bands=edges, missing=monitor.missing)
+            as_groups(
+                values.to_pandas().rename(name),
+                bands=edges,
+                missing=monitor.missing,
+                attribute=True,
+            )
         con.register(
             f"bands_{at}", pa.table({"value": values, "band": pa.array(bands).cast(pa.string())})
         )
         joins.append(f"LEFT JOIN bands_{at} ON bands_{at}.value = {column}")
         columns[group_column(name)] = f"bands_{at}.band"
     if monitor.person:
-        joins.append(f"LEFT JOIN ({_repeats(monitor, spans)}) again ON again.key = r.key")
+        joins.append(f"LEFT JOIN ({_repeats(con, monitor, spans)}) again ON again.key = r.key")
         first = "count(*) - count(again.key)"
     parts = [f"{column} AS {quoted(name)}" for name, column in columns.items()]
     if monitor.score:
@@ -195,12 +219,17 @@ def _cells(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, spans: list[
         FROM ({rows}) r {" ".join(joins)} GROUP BY ALL"""
 
 
-def _repeats(monitor: Monitor, spans: list[Span]) -> str:
+def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> str:
     """The decisions that are not a person's first of their calendar quarter and policy version."""
     first = spans[0][0]
     quarters = within([(date(first.year, first.month - (first.month - 1) % 3, 1), spans[-1][1])])
+    decided, decision = "true", label_fields(monitor).get("decision")
+    if decision and (told := decision.told) and told.ignore:
+        values = con.execute(f"SELECT DISTINCT decision FROM decisions WHERE {quarters}").fetchall()
+        ignored = [literal(value) for (value,) in values if told.verdict(value) == IGNORED]
+        decided = f"decision NOT IN ({', '.join(ignored)})" if ignored else "true"
     return f"""SELECT DISTINCT key FROM (
-        SELECT key, time FROM decisions WHERE {quarters} AND person_key IN (
+        SELECT key, time FROM decisions WHERE {quarters} AND {decided} AND person_key IN (
             SELECT person_key FROM decisions
             WHERE {quarters}
                 AND person_key IN (SELECT person_key FROM decisions WHERE {within(spans)})

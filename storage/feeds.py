@@ -16,7 +16,7 @@ from .reading.vocabulary import Vocabulary
 from .store import quoted, scalar
 
 MAX_VERDICTS = 100
-MAX_SEGMENTS = 10_000
+MAX_SEGMENTS = 100_000
 ROW_GROUP = 122_880
 """DuckDB's unit of storage. It rewrites those that a write leaves part full."""
 TABLES = {"logs": "decisions", "outcome": "outcomes", "attributes": "attributes"}
@@ -41,6 +41,11 @@ class Feed:
         return {name: kind for field in self.plan.fields for name, kind in field.stored.items()}
 
     @property
+    def has_ids(self) -> bool:
+        """If not, a row's id is made from its file, line and time."""
+        return "id" in self.stored
+
+    @property
     def join_key(self) -> str:
         return "person_key" if self.joins_on == "person" else "key"
 
@@ -51,10 +56,15 @@ class Feed:
         fields = sorted(
             (f.name, column_key(f.column), f.required, bool(f.most)) for f in plan.fields
         )
-        told = [(t.favorable, t.unfavorable) for f in plan.fields if (t := f.told)]
+        told = [(t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.told)]
         return fingerprint(
             fields, told, plan.header, plan.date_format, plan.missing, plan.max_bad_share
         )
+
+
+def replaced(table: str) -> str:
+    """The table of the rows that gave way to another of their id, kept so that they can return."""
+    return f"replaced_{table}"
 
 
 def fingerprint(*parts: object) -> str:
@@ -77,6 +87,7 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
             name,
             Kind.LABEL,
             most=None if name in monitor.bands else MOST_VALUES,
+            attribute=True,
         )
         for name in monitor.groups
     ]
@@ -92,7 +103,9 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
         if told:
             meaning, needed = Vocabulary.of(told, monitor.missing), name == "decision"
             fields.append(
-                Field(name, told.column, Kind.LABEL, needed, MAX_VERDICTS, meaning, needed)
+                Field(
+                    name, told.column, Kind.LABEL, needed, MAX_VERDICTS, told=meaning, strict=needed
+                )
             )
     return {field.name: field for field in fields}
 
@@ -122,7 +135,7 @@ def feeds_of(monitor: Monitor) -> list[Feed]:
             separate.append(Feed(name, section.source, plan(fields), section.key))
 
     fields = [
-        Field("id", monitor.id, Kind.ID, required=True),
+        *([Field("id", monitor.id, Kind.ID, required=True)] if monitor.id else []),
         Field("time", monitor.time, Kind.TIME),
         *labels.values(),
         *(Field(feature_column(name), name, Kind.FEATURE) for name in monitor.features),
@@ -147,8 +160,8 @@ def over(con: DuckDBPyConnection, given: pa.Table, query: str, *parameters: obje
 
 
 def joined(con: DuckDBPyConnection, monitor: Monitor, rows: str) -> str:
-    """A query for these rows of `decisions`, with what the separate feeds say about each."""
-    own, added, joins = columns_of(con, "decisions"), {}, []
+    """A query for these decisions, with what the separate feeds say about each."""
+    own, added, joins = columns_of(con, f"({rows})"), {}, []
     for feed in feeds_of(monitor)[1:]:
         table, key, on = feed.table, feed.join_key, feed.joins_on
         joins.append(f"LEFT JOIN {table} ON {table}.key = d.{key} AND {table}.id = d.{on}")

@@ -40,11 +40,15 @@ class Folder:
         """The editions whose rows were read afresh, each after the given line."""
         self.order: str | None = None
         self.told = time.monotonic()
+        self.withdrawn = {digest for (digest,) in intake.con.execute("FROM withdrawn").fetchall()}
         for reading in intake.earlier:
             self._remember(reading)
 
     def take(self, files: list[File], plan: Plan) -> None:
-        seen = {r.path: (r.stamp, r.shape) for r in self.intake.earlier}
+        # A file that was waited for, or could not be opened, is tried again though unchanged.
+        seen = {
+            r.path: r.digest and not r.waiting and (r.stamp, r.shape) for r in self.intake.earlier
+        }
         fresh = [file for file in files if seen.get(file.name) != (file.stamp, self.shape)]
         self._read(fresh, plan)
         if self.order and fresh:
@@ -64,7 +68,13 @@ class Folder:
 
     def _read(self, files: list[File], plan: Plan) -> None:
         plan = replace(plan, order=self.order)
-        jobs = [Job(file, plan, self._earlier(file)) for file in files]
+        texts = [reading for reading in self.taken.values() if reading.settled]
+        ends_lines = bool(texts) and not any(reading.cut for reading in texts)
+        waited = {(r.path, r.stamp) for r in self.intake.earlier if r.refusal}
+        jobs = [
+            Job(file, plan, self._earlier(file), ends_lines, (file.name, file.stamp) in waited)
+            for file in files
+        ]
         for done, (job, events) in enumerate(zip(jobs, self._results(jobs), strict=True)):
             self._take(job.file, self._reported(events, f"file {done + 1:,} of {len(jobs):,}"))
 
@@ -110,6 +120,12 @@ class Folder:
             return
         last, reading = self.taken.get(file.name), self.intake.begin(file.name)
         reading.stamp, reading.size, reading.digest = file.stamp, opened.size, opened.digest
+        if opened.digest in self.withdrawn:
+            return None
+        if not opened.digest and last and last.stamp == file.stamp:
+            # It was archived after it was read, so its stored rows stand.
+            reading.digest, reading.edition = last.digest, last.edition
+            return None
         unchanged = last if last and last.digest == opened.digest else None
         # A file that goes back to its own earlier content is a correction; a copy is a replay.
         copies = [r for r in self.contents.get(opened.digest, ()) if r.path != file.name]

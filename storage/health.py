@@ -50,10 +50,17 @@ class FeedHealth:
     quarantine: dict[str, int] = field(default_factory=dict)
     """By cause, the bad rows of the files that were taken."""
     refused: tuple[Refusal, ...] = ()
+    waiting: tuple[str, ...] = ()
+    """The files that are still being written."""
+    ignored: int = 0
+    """Rows whose decision the settings list under `ignore`."""
+    leaving: dict[str, date] = field(default_factory=dict)
+    """What the settings no longer keep, and the day on which it will be erased."""
     unfavorable: tuple[str, ...] = ()
     """The decision values that count as unfavorable."""
     median: float | None = None
-    """For a monitor with a score alone, the score above which a row counts as selected."""
+    """For a monitor with a score alone, the score beyond which a row counts as selected."""
+    low_is_favorable: bool = False
 
     @property
     def quarantined(self) -> int:
@@ -68,3 +75,5 @@ class Line:
     file: str
     line: int
     cause: str
+    value: str | None = None
+    """The new value, if that is the cause and several rows share it. For the terminal alone."""

@@ -6,14 +6,22 @@ from datetime import date
 
 from duckdb import DuckDBPyConnection
 
+from ..fairness.attributes import FEWEST_ROWS
 from ..fairness.data import UNKNOWN, Spread
 from ..fairness.errors import FairkeepError
-from ..fairness.labels import label_key
+from ..fairness.labels import label_key, quoted_values
 from ..settings import Monitor, Query
-from .basis import Basis, adapt, load_basis, save_basis, source_columns
-from .corrections import remove, remove_renamed, settle
+from .adapting import adapt
+from .basis import Basis, load_basis, save_basis, source_columns
+from .corrections import (
+    carry_over,
+    mark_matched,
+    remove,
+    remove_renamed,
+    settle,
+    settle_without_ids,
+)
 from .counting import Stale, recount
-from .erasure import expire
 from .feeds import Feed, feeds_of, label_fields
 from .folders import Folder, Progress
 from .health import Ingested, Refusal
@@ -21,11 +29,12 @@ from .intake import Intake
 from .pulling import pull
 from .reading.files import list_files, shown
 from .reading.jobs import Plan
+from .reading.rows import Field
 from .reading.sheet import UnusableFileError
+from .reading.vocabulary import Vocabulary
+from .removals import inherit_removals
+from .retention import expire, horizon
 from .store import scalar, transaction
-
-_VOCABULARY_ROWS = 20
-"""Once this many unfavorable rows are stored, another value is new, and not one more of them."""
 
 
 def ingest(
@@ -44,7 +53,9 @@ def ingest(
     tell = progress or (lambda message: None)
     with transaction(con):
         basis = load_basis(con)
-        stale = Stale(everything=adapt(con, monitor, basis))
+        if not basis.settings:
+            inherit_removals(con, monitor, basis)
+        stale = Stale(everything=adapt(con, monitor, basis, today))
         sources = source_columns(monitor)
         moved = {name for name, old in basis.sources.items() if sources.get(name) != old}
         tally, refused = Counter[str](), []
@@ -53,13 +64,22 @@ def ingest(
             intake = Intake(con, feed, basis)
             replaced = _read(intake, _plan(feed, basis, moved), monitor, today, spread, tell)
             _stop_if_unreadable(intake)
-            refused += [Refusal(feed.name, r.path, r.refusal) for r in intake.taken if r.refusal]
+            refused += [
+                Refusal(feed.name, r.path, r.refusal)
+                for r in intake.taken
+                if r.refusal and not r.waiting
+            ]
+            if intake.inserted:
+                carry_over(con, feed, intake.first)
             if replaced:
                 remove(con, feed, stale, replaced)
             if feed.name == "logs" and "logs/id" in moved:
                 remove_renamed(con, intake.first)
             if intake.inserted:
-                tally["corrected"] += settle(con, feed, stale, intake.first, intake.inserted)
+                if not feed.has_ids:
+                    settle_without_ids(con, feed, stale, intake.first)
+                new = f"reading >= {intake.first}"
+                tally["corrected"] += settle(con, feed, stale, new, intake.inserted)
                 _check_carried_over(intake, moved)
                 tally["joined" if feed.joins_on else "added"] += max(_size(con, feed) - before, 0)
             tally["files"] += len(intake.taken)
@@ -69,10 +89,10 @@ def ingest(
             tell(f"Counting {tally['added']:,} new decisions")
         tally["recounted_days"] = recount(con, monitor, basis, stale)
         if stale.everything or stale.days:
-            _check_labels(monitor, basis)
+            _check_labels(monitor, basis, moved)
         if tally["files"] or stale.everything:
-            _match(con, monitor, anew=stale.everything)
-        tally["expired"] = expire(con, monitor, basis, today)
+            mark_matched(con, monitor, anew=stale.everything)
+        tally["expired"] = expire(con, monitor, basis, horizon(basis, today))
         basis.sources = sources
         save_basis(con, basis)
     return Ingested(**tally, refused=tuple(refused))
@@ -83,17 +103,22 @@ def _size(con: DuckDBPyConnection, feed: Feed) -> int:
 
 
 def _plan(feed: Feed, basis: Basis, moved: set[str]) -> Plan:
-    """The feed's plan, where the values stored so far are the only unfavorable ones."""
+    """The feed's plan, where the values learnt so far are the only unfavorable ones."""
     fields = []
     for field in feed.plan.fields:
-        told = field.told
-        if told and not told.unfavorable and f"{feed.name}/{field.name}" not in moved:
-            seen = basis.labels.get(field.name, {})
-            known = tuple(value for value in seen if told.verdict(value) == 0)
-            if sum(seen[value] for value in known) >= _VOCABULARY_ROWS:
-                field = replace(field, told=replace(told, unfavorable=known), strict=True)
-        fields.append(field)
+        told = _learnt(field, basis, moved)
+        fields.append(field if told == field.told else replace(field, told=told, strict=True))
     return replace(feed.plan, fields=tuple(fields))
+
+
+def _learnt(field: Field, basis: Basis, moved: set[str]) -> Vocabulary | None:
+    told = field.told
+    if not told or told.unfavorable or any(name.endswith(f"/{field.name}") for name in moved):
+        return told
+    if not any(told.verdict(value) == 1 for value in basis.labels.get(field.name, ())):
+        return told
+    known = tuple(value for value in basis.learnt.get(field.name, ()) if told.verdict(value) == 0)
+    return replace(told, unfavorable=known or None)
 
 
 def _read(
@@ -123,12 +148,13 @@ def _read(
 def _stop_if_unreadable(intake: Intake) -> None:
     """Where these settings have never read a row of the feed, they are the likely cause."""
     shape, feed = intake.feed.shape, intake.feed
-    if any(r.rows and r.shape == shape for r in [*intake.earlier, *intake.readings]):
+    readings = [*intake.earlier, *intake.readings]
+    if any(r.rows and r.shape == shape for r in readings):
         return
     for path, error in intake.refusals.items():
         # One bad file of outcomes or attributes is no reason to stop taking decisions.
         if not (feed.joins_on and isinstance(error, UnusableFileError)):
-            raise FairkeepError(f"{path}: {error}")
+            raise error.at(path)
 
 
 def _check_carried_over(intake: Intake, moved: set[str]) -> None:
@@ -137,37 +163,37 @@ def _check_carried_over(intake: Intake, moved: set[str]) -> None:
     for field in feed.plan.fields:
         if (told := field.told) and not told.unfavorable and f"{feed.name}/{field.name}" in moved:
             values = intake.con.execute(
-                f"SELECT {field.name}, max(reading) >= {intake.first} FROM {feed.table} GROUP BY 1"
+                f"""SELECT {field.name}, count(*), max(reading) >= {intake.first}
+                FROM {feed.table} GROUP BY 1"""
             ).fetchall()
-            current = {label_key(value) for value, is_new in values if is_new}
-            old = [v for v, _ in values if told.verdict(v) == 0 and label_key(v) not in current]
+            current = {label_key(value) for value, _, is_new in values if is_new}
+            old = {
+                v: n for v, n, _ in values if told.verdict(v) == 0 and label_key(v) not in current
+            }
             _stop_if_unlisted(old, told.column)
 
 
-def _check_labels(monitor: Monitor, basis: Basis) -> None:
+def _check_labels(monitor: Monitor, basis: Basis, moved: set[str]) -> None:
+    """Asks about any stored value whose meaning would be a guess, and learns the others."""
+    learnt = {}
     for name, field in label_fields(monitor).items():
-        values = list(basis.labels[name])
-        field.limit(values)
-        if told := field.told:
-            told.check(values)
-            unlisted = [v for v in values if told.verdict(v) == UNKNOWN and not told.is_missing(v)]
-            _stop_if_unlisted(unlisted if field.required else [], told.column)
+        rows = basis.labels[name]
+        if field.attribute:
+            field.limit([value for value, n in rows.items() if n >= FEWEST_ROWS])
+        if told := _learnt(field, basis, moved):
+            verdicts = dict(zip(rows, told.verdicts(rows), strict=True))
+            learnt[name] = [value for value in rows if verdicts[value] == 0]
+            unlisted = {
+                v: n for v, n in rows.items() if verdicts[v] == UNKNOWN and not told.is_missing(v)
+            }
+            _stop_if_unlisted(unlisted if field.required else {}, told.column)
+    basis.learnt |= learnt
 
 
-def _stop_if_unlisted(values: list[str], column: str) -> None:
-    if values:
+def _stop_if_unlisted(rows: dict[str, int], column: str) -> None:
+    if rows:
         raise FairkeepError(
-            f"stored rows have {', '.join(map(repr, sorted(values)[:5]))} for {column!r}; list "
-            "each as favorable, unfavorable or missing"
-        )
-
-
-def _match(con: DuckDBPyConnection, monitor: Monitor, anew: bool) -> None:
-    """Marks the rows of the separate feeds whose decision has come."""
-    for feed in feeds_of(monitor)[1:]:
-        if anew:
-            con.execute(f"UPDATE {feed.table} SET matched = false WHERE matched")
-        con.execute(
-            f"""UPDATE {feed.table} SET matched = true
-            WHERE NOT matched AND key IN (SELECT {feed.join_key} FROM decisions)"""
+            f"stored rows have values of {column!r} that the settings do not list; list each as "
+            "favorable, unfavorable or ignore",
+            f". They are {quoted_values(rows)}",
         )

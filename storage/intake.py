@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +11,10 @@ from duckdb import DuckDBPyConnection
 from ..fairness.errors import FairkeepError
 from .basis import Basis
 from .erasure import admitted
-from .feeds import ROW_GROUP, Feed, over
+from .feeds import ROW_GROUP, Feed, fingerprint, over
+from .reading.arrow import pc
 from .reading.jobs import Closed, Event
-from .reading.rows import Batch
+from .reading.rows import NO_BAD_ROWS, Batch
 from .store import scalar
 
 _CELLS_A_WRITE = 7_000_000
@@ -43,6 +45,10 @@ class Reading:
     again: bool = False
     """Whether the same content was read before, under other settings."""
     refusal: str | None = None
+    first_day: date | None = None
+    last_day: date | None = None
+    waiting: bool = False
+    """It was refused only because it is still being written."""
 
 
 @dataclass
@@ -63,7 +69,7 @@ class Intake:
     _rows: list[tuple[int, pa.Table]] = field(default_factory=list)
     _cells: int = 0
     _bad: list[pa.Table] = field(default_factory=list)
-    _outdated: list[tuple[str, int]] = field(default_factory=list)
+    _outdated: list[tuple[str, int, date | None]] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         query = "SELECT * FROM readings WHERE feed = ? ORDER BY number"
@@ -91,28 +97,38 @@ class Intake:
             if isinstance(event, Closed):
                 closed = event
             elif isinstance(event, Batch):
-                bad += [
-                    pa.table({"line": lines, "cause": pa.repeat(cause, len(lines))})
-                    for cause, lines in event.bad.items()
-                ]
+                bad += [event.bad] if len(event.bad) else []
+                _note_days(reading, event.rows)
                 reading.rows += len(event.rows)
-                self._rows.append((reading.number, event.rows))
+                self._rows.append((reading.number, self._identified(event.rows, reading)))
                 self._cells += len(event.rows) * event.rows.num_columns
                 if self._cells >= _CELLS_A_WRITE or len(self._rows) >= _BATCHES_A_WRITE:
                     self._flush_row_groups()
         if closed.refusal:
-            self._withdraw(reading)
-            reading.refusal, self.refusals[reading.path] = str(closed.refusal), closed.refusal
+            self._discard(reading)
+            reading.refusal, reading.waiting = closed.refusal.message, closed.waiting
+            self.refusals[reading.path] = closed.refusal
+            # The file may be anything at all, so none of its cells is kept.
+            bad = [rows.select(NO_BAD_ROWS.column_names) for rows in bad]
         else:
             self.offered += reading.rows
             self.quarantined += 0 if reading.again else sum(map(len, bad))
-            self._outdated.append((reading.path, from_line))
-        if bad:
+            self._outdated.append((reading.path, from_line, reading.first_day))
+        if bad and not closed.waiting:
             lines = pa.concat_tables(bad)[: _LINES_OF_A_REFUSED_FILE if closed.refusal else None]
+            if self.feed.joins_on:
+                lines = lines.select(NO_BAD_ROWS.column_names)
             self._bad.append(lines.append_column("reading", pa.repeat(reading.number, len(lines))))
         return closed
 
-    def _withdraw(self, reading: Reading) -> None:
+    def _identified(self, rows: pa.Table, reading: Reading) -> pa.Table:
+        if self.feed.has_ids:
+            return rows
+        parts = (rows["line"].cast(pa.string()), rows["time"].cast(pa.int64()).cast(pa.string()))
+        ids = pc.binary_join_element_wise(fingerprint(reading.path), *parts, " ")
+        return rows.append_column("id", ids)
+
+    def _discard(self, reading: Reading) -> None:
         waiting = sum(len(rows) for number, rows in self._rows if number == reading.number)
         self._rows = [batch for batch in self._rows if batch[0] != reading.number]
         if waiting < reading.rows:
@@ -141,17 +157,28 @@ class Intake:
         readings = np.repeat(np.array(numbers, dtype=np.int32), list(map(len, tables)))
         rows = rows.append_column("reading", pa.array(readings))
         self._rows, self._cells = [], 0
-        extra = ", false AS matched" if self.feed.joins_on else ""
+        self.inserted += self._insert(self.feed.table, rows) if len(rows) else 0
+
+    def _insert(self, table: str, rows: pa.Table) -> int:
+        """Adds the rows that were neither forgotten nor have expired."""
+        extra = ", false AS matched" if self.feed.joins_on and table != "quarantine" else ""
         if "person" in self.feed.stored:
             extra = ", CASE WHEN person IS NOT NULL THEN hash(person) END AS person_key"
         # A column left out is filled with nulls for less than it costs to scan them.
-        held = [name for name in rows.column_names if rows[name].null_count < len(rows)]
-        needed = {"id", "time", "person", "reading"}.intersection(rows.column_names)
-        rows = rows.select(list(dict.fromkeys([*held, *needed])))
-        self.inserted += over(
+        needed = {"id": pa.string()} | {
+            name: kind
+            for name, kind in (("time", pa.timestamp("us")), ("person", pa.string()))
+            if name in self.feed.stored
+        }
+        rows = rows.select(
+            [name for name in rows.column_names if rows[name].null_count < len(rows)]
+        )
+        for name in needed.keys() - rows.column_names:
+            rows = rows.append_column(name, pa.nulls(len(rows), needed[name]))
+        return over(
             self.con,
             rows,
-            f"""INSERT INTO {self.feed.table} BY NAME SELECT *, hash(id) AS key {extra}
+            f"""INSERT INTO {table} BY NAME SELECT *, hash(id) AS key {extra}
             FROM given WHERE {admitted(self.con, self.feed, self.basis, rows)}""",
         )
 
@@ -163,19 +190,28 @@ class Intake:
             for table, column in (("readings", "number"), ("quarantine", "reading")):
                 self.con.execute(f"DELETE FROM {table} WHERE list_contains(?, {column})", [lapsed])
         if self._outdated and self.earlier:
-            paths, lines = zip(*self._outdated, strict=True)
+            paths, lines, days = zip(*self._outdated, strict=True)
             over(
                 self.con,
-                pa.table({"path": paths, "line": lines}),
+                pa.table({"path": paths, "line": lines, "day": pa.array(days, pa.date32())}),
                 """DELETE FROM quarantine q USING readings r, given g
                 WHERE q.reading = r.number AND r.path = g.path AND r.feed = ?
-                    AND (q.line >= g.line OR q.line = 0)""",
+                    AND (q.line >= g.line OR q.line = 0)
+                    -- A file that now holds later days has not mended the rows of earlier ones.
+                    AND (g.line <> 1 OR coalesce(q.time >= g.day, true))""",
                 self.feed.name,
             )
         if self._bad:
-            over(self.con, pa.concat_tables(self._bad), "INSERT INTO quarantine BY NAME FROM given")
+            self._insert("quarantine", pa.concat_tables(self._bad, promote_options="default"))
         if last := self.taken:
             columns = {
                 f.name: [getattr(reading, f.name) for reading in last] for f in fields(Reading)
             }
             over(self.con, pa.table(columns), "INSERT INTO readings BY NAME FROM given")
+
+
+def _note_days(reading: Reading, rows: pa.Table) -> None:
+    if len(rows) and "time" in rows.column_names:
+        first, last = (time.as_py().date() for time in pc.min_max(rows["time"]).values())
+        reading.first_day = min(first, reading.first_day or first)
+        reading.last_day = max(last, reading.last_day or last)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 SYSTEM = "fairkeep"
 """The actor of entries that no person made."""
 MAX_NAME = 100
+COPY, LAST_WHOLE = "ledger.jsonl", "ledger.last-whole.jsonl"
 
 
 class Kind(StrEnum):
@@ -31,6 +32,8 @@ class Kind(StrEnum):
 
     SETTINGS = "settings"
     ERASED = "erased"
+    WITHDRAWN = "withdrawn"
+    RESTORED = "restored"
     # About an incident
     OPENED = "opened"
     ALARM = "alarm"
@@ -117,7 +120,10 @@ def digest(text: str) -> str:
 
 def append(con: DuckDBPyConnection, entry: Entry) -> Link:
     text = to_json(entry).decode()
-    link = Link(entry.seq, text, digest(text))
+    return store_link(con, Link(entry.seq, text, digest(text)))
+
+
+def store_link(con: DuckDBPyConnection, link: Link) -> Link:
     con.execute("INSERT INTO ledger VALUES (?, ?, ?)", [link.seq, link.entry, link.hash])
     return link
 
@@ -127,9 +133,9 @@ def stored_links(con: DuckDBPyConnection) -> list[Link]:
     return [Link(*row) for row in rows]
 
 
-def published_links(monitor: Monitor) -> list[Link]:
+def published_links(monitor: Monitor, name: str = COPY) -> list[Link]:
     """The ledger as of the last write, read without the store."""
-    path = monitor.folder / "ledger.jsonl"
+    path = monitor.folder / name
     lines = path.read_bytes().splitlines() if path.exists() else []
     with damage_named(path):
         return [from_json(Link, line) for line in lines]
@@ -187,7 +193,7 @@ def publish_links(monitor: Monitor, links: Sequence[Link]) -> bool:
     """
     head = noted_head(monitor)
     whole = not chain_faults(links, head)
-    copy, kept = monitor.folder / "ledger.jsonl", monitor.folder / "ledger.last-whole.jsonl"
+    copy, kept = monitor.folder / COPY, monitor.folder / LAST_WHOLE
     if not whole and copy.exists() and not kept.exists():
         write_file(kept, copy.read_bytes())
     write_file(copy, as_json_lines(links))

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from secrets import token_hex
 from tempfile import NamedTemporaryFile
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
 from ..fairness.errors import FairkeepError
+from ..settings import Monitor
 
 T = TypeVar("T")
 
@@ -47,6 +49,15 @@ def write_file(path: Path, content: bytes) -> None:
             Path(draft.name).replace(path)
         finally:
             Path(draft.name).unlink(missing_ok=True)
+
+
+def mark_unpublished(monitor: Monitor) -> None:
+    """Notes that the store is about to get ahead of these files, in case of a kill."""
+    (monitor.folder / f"unpublished-{token_hex(8)}").touch(mode=0o600)
+
+
+def unpublished_marks(monitor: Monitor) -> list[Path]:
+    return list(monitor.folder.glob("unpublished-*"))
 
 
 def read_file(kind: type[T], path: Path) -> T | None:

@@ -9,14 +9,16 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
+from ..fairness.attributes import FEWEST_ROWS, is_category
 from ..fairness.data import UNKNOWN, Counts, Decisions
 from ..fairness.labels import as_groups, label_key
 from ..settings import Monitor
 from .basis import Basis, load_basis, require_current
-from .counting import band, is_text, selected_by_score, within
+from .counting import band, is_text, selected_by_score, within, without_unknown
 from .feeds import feature_column, feeds_of, group_column, joined, label_fields
 from .health import FeedHealth, Line, Refusal
 from .reading.arrow import pc
+from .reading.rows import Field
 from .store import literal, quoted, scalar
 
 
@@ -50,20 +52,20 @@ def _load_cells(
     binned: bool,
     cut: date | None = None,
 ) -> Counts:
-    basis = _basis(con, monitor)
+    basis = current_basis(con, monitor)
     days = within([(start or date.min, end)], "day")
     table = "histogram" if binned else "counts"
-    query = f"FROM {table} WHERE {days} AND {_decided(monitor, basis, 'selected')}"
+    query = f"FROM {table} WHERE {days} AND {is_decided(monitor, basis, 'selected')}"
     if binned:
         # Rounded, so that the order in which threads add up never shows.
+        cell = f"selected, score_bin, {', '.join(map(quoted, label_fields(monitor)))}"
         query = f"""SELECT min(day) AS day, sum(n)::BIGINT AS n, sum(first)::BIGINT AS first,
-            round(fsum(score * n) / sum(n), 9) AS score, * EXCLUDE (day, n, first, score, ripe)
-            FROM (SELECT *, day <= '{cut}' AS ripe {query})
-            GROUP BY ripe, selected, score_bin, {", ".join(map(quoted, label_fields(monitor)))}
+            round(fsum(score * n) / sum(n), 9) AS score, {cell}
+            FROM (SELECT *, day <= '{cut}' AS ripe {query}) GROUP BY ripe, {cell}
             ORDER BY ALL"""
     rows = con.sql(query).to_arrow_table()
     return Counts(
-        **_shared_columns(rows, monitor, basis, banded=True),
+        **shared_columns(rows, monitor, basis.labels, banded=True),
         n=_array(rows["n"]),
         first=_array(rows["first"]),
         score=_array(rows["score"]) if binned else None,
@@ -81,11 +83,11 @@ def load_decisions(
     sample: Literal["latest", "random"] = "latest",
 ) -> Decisions:
     """At most `limit` decisions: the latest, or a draw that depends on their ids alone."""
-    basis = _basis(con, monitor)
+    basis = current_basis(con, monitor)
     since = max(start or date.min, basis.kept_from or date.min)
     days = con.execute(
         f"""SELECT day, sum(n) FROM counts WHERE {within([(since, end)], "day")}
-        AND {_decided(monitor, basis, "selected")} GROUP BY day ORDER BY day DESC"""
+        AND {is_decided(monitor, basis, "selected")} GROUP BY day ORDER BY day DESC"""
     ).fetchall()
     reached = np.cumsum([0, *(n for _, n in days)])
     drawn, order = "true", "key" if sample == "random" else "time DESC, key"
@@ -98,13 +100,13 @@ def load_decisions(
     selected = selected_by_score(monitor, basis)
     rows = con.sql(
         f"""SELECT *, time::DATE AS day, {selected} AS selected FROM (
-            FROM ({window}) WHERE {_decided(monitor, basis, selected)}
+            FROM ({window}) WHERE {is_decided(monitor, basis, selected)}
             {f"ORDER BY {order} LIMIT {int(limit)}" if reached[-1] > limit else ""}
         ) ORDER BY time, id"""
     ).to_arrow_table()
     features = {name: _feature(rows, feature_column(name), basis) for name in monitor.features}
     return Decisions(
-        **_shared_columns(rows, monitor, basis, banded=False),
+        **shared_columns(rows, monitor, basis.labels, banded=False),
         id=_array(rows["id"]),
         person=_array(rows["person"]) if monitor.person else None,
         score=_array(rows["score"]) if monitor.score else None,
@@ -114,8 +116,11 @@ def load_decisions(
 
 def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> FeedHealth:
     basis = load_basis(con)
-    [(rows, first_day, last_day)] = con.execute(
-        "SELECT sum(n), min(day), max(day) FROM counts WHERE day <= ?", [end]
+    decided = is_decided(monitor, basis, "selected")
+    [(rows, ignored, first_day, last_day)] = con.execute(
+        f"""SELECT sum(n) FILTER ({decided}), sum(n) FILTER (NOT {decided}), min(day), max(day)
+        FROM counts WHERE day <= ?""",
+        [end],
     ).fetchall()
     quarantine = con.execute(
         """SELECT if(feed = 'logs', '', feed || ': ') || cause, count(*)
@@ -123,11 +128,15 @@ def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> Feed
         GROUP BY 1 ORDER BY 2 DESC, 1"""
     ).fetchall()
     refused = con.execute(
-        "SELECT feed, path, refusal FROM readings WHERE refusal IS NOT NULL ORDER BY ALL"
+        "SELECT waiting, feed, path, refusal FROM readings WHERE refusal IS NOT NULL ORDER BY ALL"
     ).fetchall()
     decision = label_fields(monitor).get("decision")
     told, values = decision and decision.told, basis.labels.get("decision", {})
-    unfavorable = {label_key(v): v.strip() for v in values if told and told.verdict(v) == 0}
+    unfavorable = {
+        label_key(value): value.strip() or "(blank)"
+        for value, n in values.items()
+        if told and told.verdict(value) == 0 and is_category(label_key(value), n)
+    }
     return FeedHealth(
         rows=rows or 0,
         first_day=first_day,
@@ -139,15 +148,36 @@ def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> Feed
             for feed in feeds_of(monitor)[1:]
         },
         quarantine=dict(quarantine),
-        refused=tuple(Refusal(*refusal) for refusal in refused),
+        refused=tuple(Refusal(*refusal) for waiting, *refusal in refused if not waiting),
+        waiting=tuple(path for waiting, _, path, _ in refused if waiting),
+        ignored=ignored or 0,
+        leaving=basis.leaving,
         unfavorable=tuple(unfavorable.values()),
         median=None if monitor.decision or monitor.cutoff else basis.median,
+        low_is_favorable=basis.favorable == "low",
     )
+
+
+def delivery_days(con: DuckDBPyConnection, end: date) -> tuple[list[date], list[date]]:
+    """The latest days that have decisions, and the days with which the log's files end.
+
+    The second list starts with the day before the first decision.
+    """
+    days = con.execute(
+        "SELECT DISTINCT day FROM counts WHERE day <= ? ORDER BY day DESC LIMIT 30", [end]
+    ).fetchall()
+    ends = con.execute(
+        """SELECT min(first_day) - 1 AS day FROM readings WHERE refusal IS NULL
+        UNION SELECT last_day FROM readings WHERE refusal IS NULL AND last_day <= ?
+        ORDER BY day DESC LIMIT 30""",
+        [end],
+    ).fetchall()
+    return [day for (day,) in days[::-1]], [day for (day,) in ends[::-1] if day]
 
 
 def list_quarantine(con: DuckDBPyConnection, *, limit: int | None = None) -> list[Line]:
     """Where the bad rows are and why, the first of each refused file included."""
-    return _lines(con, "quarantine", "cause", limit)
+    return _lines(con, "quarantine", "cause, value", limit)
 
 
 def list_corrections(con: DuckDBPyConnection, *, limit: int | None = None) -> list[Line]:
@@ -160,7 +190,7 @@ def _lines(con: DuckDBPyConnection, table: str, cause: str, limit: int | None) -
     return [Line(*row) for row in con.execute(f"{query} ORDER BY ALL LIMIT ?", [limit]).fetchall()]
 
 
-def _basis(con: DuckDBPyConnection, monitor: Monitor) -> Basis:
+def current_basis(con: DuckDBPyConnection, monitor: Monitor) -> Basis:
     basis = load_basis(con)
     require_current(monitor, basis)
     return basis
@@ -170,11 +200,11 @@ def _known(monitor: Monitor, basis: Basis, name: str) -> str:
     """The condition that the column `name` is favorable or unfavorable."""
     field = label_fields(monitor).get(name)
     told = field and field.told
-    values = [v for v in basis.labels.get(name, ()) if told and told.verdict(v) != UNKNOWN]
+    values = [v for v in basis.labels.get(name, ()) if told and told.verdict(v) >= 0]
     return f"{name} IN ({', '.join(map(literal, values))})" if values else "false"
 
 
-def _decided(monitor: Monitor, basis: Basis, selected: str) -> str:
+def is_decided(monitor: Monitor, basis: Basis, selected: str) -> str:
     return _known(monitor, basis, "decision") if monitor.decision else f"({selected}) IS NOT NULL"
 
 
@@ -182,22 +212,22 @@ def _array(column: pa.ChunkedArray) -> NDArray[Any]:
     return np.require(column.to_numpy(), requirements="W")
 
 
-def _shared_columns(rows: pa.Table, monitor: Monitor, basis: Basis, banded: bool) -> dict[str, Any]:
+def shared_columns(
+    rows: pa.Table, monitor: Monitor, labels: dict[str, dict[str, int]], banded: bool
+) -> dict[str, Any]:
     """The columns of every `Table`. Spellings are those of the whole store, so loads agree."""
-    bands = {group_column(name): edges for name, edges in monitor.bands.items()}
     columns: dict[str, Any] = {}
     for name, field in label_fields(monitor).items():
-        if name in bands:
-            columns[name] = _bands(rows[name], bands[name], monitor, banded)
+        if field.attribute and field.column in monitor.bands:
+            columns[name] = _bands(rows[name], field.column, monitor, banded)
             continue
-        seen = basis.labels.get(name, {})
+        seen = labels.get(name, {})
         places = _array(pc.index_in(rows[name], pa.array(seen, pa.string())).fill_null(len(seen)))
-        values = [*seen, None]
         if field.told:
-            columns[name] = np.array(list(map(field.told.verdict, values)), dtype=np.int8)[places]
+            verdicts = [max(field.told.verdict(value), UNKNOWN) for value in [*seen, None]]
+            columns[name] = np.array(verdicts, dtype=np.int8)[places]
         else:
-            spelt, weights = pd.Series(values, dtype=object), [*seen.values(), 0]
-            columns[name] = as_groups(spelt, weights=weights, missing=monitor.missing)[places]
+            columns[name] = _categories(seen, field, monitor)[places]
     groups = {name: columns.pop(group_column(name)) for name in monitor.groups}
     selected = columns.pop("decision") == 1 if monitor.decision else _array(rows["selected"])
     return {
@@ -208,12 +238,25 @@ def _shared_columns(rows: pa.Table, monitor: Monitor, basis: Basis, banded: bool
     }
 
 
-def _bands(
-    values: pa.ChunkedArray, edges: tuple[float, ...], monitor: Monitor, banded: bool
-) -> pd.Categorical:
+def _categories(seen: dict[str, int], field: Field, monitor: Monitor) -> pd.Categorical:
+    """The category of each stored value, and then of none. Rare text is no group or segment."""
+    values, rows = pd.Series([*seen, None], dtype=object), [*seen.values(), 0]
+    if field.attribute:
+        values = without_unknown(values, field.column, monitor)
+    found = as_groups(values, weights=rows, missing=monitor.missing, attribute=field.attribute)
+    if field.name == "version":  # Versions are matched, and never shown.
+        return found
+    totals = np.bincount(found.codes.astype(np.int64) + 1, rows, len(found.categories) + 1)[1:]
+    named = zip(found.categories, totals, strict=True)
+    return found.set_categories(
+        found.categories[[n >= FEWEST_ROWS or is_category(label_key(name), n) for name, n in named]]
+    )
+
+
+def _bands(values: pa.ChunkedArray, name: str, monitor: Monitor, banded: bool) -> pd.Categorical:
     if not banded:
-        return band(values, edges, monitor)
-    names = band(values[:0], edges, monitor).categories
+        return band(values, name, monitor)
+    names = band(values[:0], name, monitor).categories
     return pd.Categorical.from_codes(names.get_indexer(values.to_pandas()), names)
 
 

@@ -17,7 +17,9 @@ class Problem(StrEnum):
     BREACH = "breach"
     STALE = "stale"
     BLIND = "blind"
-    """Decisions arrive, but without what a check needs."""
+    """Rows that are not counted, or no longer arrive, could hide a breach."""
+    ERASURE = "erasure"
+    """A change of settings will erase stored data, unless it is undone."""
     UNAPPROVED = "unapproved"
     """The logs carry the version of a policy that is not approved, or have lost the live one."""
     ALTERED = "altered"
@@ -30,7 +32,8 @@ class Problem(StrEnum):
 HEADLINES = {
     Problem.BREACH: ("fairness breach", "back within tolerance"),
     Problem.STALE: ("the decision feed has stopped", "decisions are arriving again"),
-    Problem.BLIND: ("decisions cannot be checked", "decisions can be checked again"),
+    Problem.BLIND: ("what is not counted could hide a breach", "nothing uncounted is in doubt now"),
+    Problem.ERASURE: ("a change of settings will erase data", "no erasure is waiting any more"),
     Problem.UNAPPROVED: ("the wrong policy is deciding", "the right policy is deciding again"),
     Problem.ALTERED: ("the ledger or a policy was altered", "the ledger and policies verify again"),
     Problem.REFUSED: ("a log was refused", "every log is being read again"),

@@ -1,6 +1,8 @@
 """The store's tables, and the migrations that bring an older store up to date."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from duckdb import DuckDBPyConnection
 
@@ -36,11 +38,63 @@ CREATE TABLE basis (value VARCHAR);
 CREATE TABLE scrub (due BOOLEAN);
 """
 
-MIGRATIONS = (_REVIEW_TABLES + _LOG_TABLES,)
-"""The SQL that takes a store from each version to the next. Append; never edit a released one."""
+_UNDO_TABLES = """
+CREATE TABLE replaced_decisions AS SELECT *, NULL::INTEGER AS displaced_by FROM decisions LIMIT 0;
+CREATE TABLE replaced_outcomes AS SELECT *, NULL::INTEGER AS displaced_by FROM outcomes LIMIT 0;
+CREATE TABLE replaced_attributes AS SELECT *, NULL::INTEGER AS displaced_by FROM attributes LIMIT 0;
+CREATE TABLE withdrawn (digest VARCHAR);
+CREATE OR REPLACE TABLE quarantine AS
+    SELECT q.*, NULL::VARCHAR AS value, d.* EXCLUDE (reading, line)
+    FROM quarantine q LEFT JOIN (FROM decisions LIMIT 0) d ON false;
+CREATE OR REPLACE TABLE readings AS
+    SELECT readings.*, first_day, last_day, false AS waiting FROM readings LEFT JOIN (
+        SELECT reading, min(time)::DATE AS first_day, max(time)::DATE AS last_day
+        FROM decisions GROUP BY reading
+    ) ON number = reading ORDER BY number;
+"""
 
 
-def migrate(con: DuckDBPyConnection, name: str, migrations: Sequence[str] = MIGRATIONS) -> None:
+def _to_version_2(con: DuckDBPyConnection) -> None:
+    con.execute(_UNDO_TABLES)
+    # Version 1 quoted cells in its causes.
+    con.execute(
+        r"""UPDATE quarantine SET cause = regexp_replace(cause, ' ([''"]).* \(list', ' (list')"""
+    )
+    con.execute("UPDATE readings SET stamp = '' WHERE refusal IS NOT NULL")
+    # It also kept a decimal id as 7.0000000000, which joined nothing.
+    columns = [name for name, *_ in con.execute("DESCRIBE decisions").fetchall()]
+    renamed = 0
+    ids = [(table, "id", "key") for table in ("decisions", "outcomes", "attributes")]
+    for table, name, key in ids + [("decisions", "person", "person_key")] * ("person" in columns):
+        plain = rf"regexp_replace({name}, '\.0+$|E-\d+$', '')"
+        renamed += con.execute(
+            rf"""UPDATE {table} SET {name} = {plain}, {key} = hash({plain})
+            WHERE regexp_full_match({name}, '\d+\.0+|0E-\d+')"""
+        ).fetchall()[0][0]
+    for (text,) in con.execute("SELECT value FROM basis").fetchall():
+        basis = json.loads(text)
+        # What version 1 took for granted stays as it was learnt.
+        verdicts = {"decision", "outcome", "recommended"} & basis["labels"].keys()
+        basis["learnt"] = {name: list(basis["labels"][name]) for name in verdicts}
+        basis["favorable"] = "high"
+        for (entry,) in con.execute("SELECT entry FROM ledger ORDER BY seq").fetchall():
+            with suppress(
+                ValueError, KeyError, TypeError
+            ):  # An altered entry is `verify`'s to find.
+                basis["retention_days"] = json.loads(entry)["details"]["settings"]["retention_days"]
+        if renamed:
+            basis["settings"] = "outdated"  # The next run joins and counts them again.
+        con.execute("UPDATE basis SET value = ?", [json.dumps(basis)])
+
+
+Migration = str | Callable[[DuckDBPyConnection], None]
+MIGRATIONS: tuple[Migration, ...] = (_REVIEW_TABLES + _LOG_TABLES, _to_version_2)
+"""What takes a store from each version to the next. Append; never edit a released one."""
+
+
+def migrate(
+    con: DuckDBPyConnection, name: str, migrations: Sequence[Migration] = MIGRATIONS
+) -> None:
     """Brings the store to the newest version. Call it inside a transaction."""
     con.execute("CREATE TABLE IF NOT EXISTS schema_version AS SELECT 0 AS version")
     [(version,)] = con.execute("SELECT version FROM schema_version").fetchall()
@@ -50,5 +104,8 @@ def migrate(con: DuckDBPyConnection, name: str, migrations: Sequence[str] = MIGR
             f"to {len(migrations)}); upgrade Fairkeep"
         )
     for number, migration in enumerate(migrations[version:], start=version + 1):
-        con.execute(migration)
+        if callable(migration):
+            migration(con)
+        else:
+            con.execute(migration)
         con.execute("UPDATE schema_version SET version = ?", [number])

@@ -37,6 +37,8 @@ class LastRun:
     feed: FeedHealth
     judged_to: date | None
     """The last day of data that incidents reflect; a run as of an earlier day only looks back."""
+    silences: tuple[int, ...] = ()
+    """Before each of the latest deliveries, the age in days of the newest decision."""
 
 
 @dataclass(frozen=True)

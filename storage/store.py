@@ -25,9 +25,9 @@ def open_store(monitor: Monitor, wait: float = RUN_PATIENCE) -> Iterator[DuckDBP
 
     Reviews wait while this is held, so load what you need and compute outside it. Do not nest it.
     """
-    with exclusive(monitor, "store", wait), _private_files():
+    with exclusive(monitor, "store", wait), private_files():
         # A killed run may have left either behind, with rows in it.
-        for leftover in ("spill", "draft"):
+        for leftover in ("spill", "draft", "restoring"):
             shutil.rmtree(beside(monitor, leftover), ignore_errors=True)
         if not monitor.store.exists():
             replace_store(monitor, None)
@@ -110,7 +110,7 @@ _masking = threading.Lock()
 
 
 @contextmanager
-def _private_files() -> Iterator[None]:
+def private_files() -> Iterator[None]:
     # DuckDB makes its log and spill files itself, with whatever the process allows. Threads share
     # that mask, so only the last of them to leave may put the first one's back.
     with _masking:

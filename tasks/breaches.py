@@ -42,6 +42,8 @@ def _verify(recorder: Recorder, judged: Judgement) -> Entry | None:
     if not (change and change.state is Stage.LIVE):
         return None
     held = figures.span
+    if figures.watch.blind_spots:
+        return None
     if alarms and all(alarm.was_within for alarm in alarms):  # It worked until new drift came.
         held = Window(held.start, min(alarm.onset for alarm in alarms) - timedelta(days=1))
     elif judged.policy_state is not State.WITHIN:
@@ -59,6 +61,9 @@ def _ending(
     watch, today = figures.watch, figures.span.end
     raised = _alarm_entries([incident], figures)
     ended = [alarm for entry in raised if (alarm := _ended(entry, watch))]
+    blind = recorder.record.open_incident(Problem.BLIND)
+    if watch.blind_spots and not (blind and blind.muted):
+        return None  # The gap may only have moved to the rows that are not counted.
     if not raised:  # A new policy has restarted the detector, and has to prove itself.
         if verified:
             until = date.fromisoformat(verified.details["until"])

@@ -5,14 +5,16 @@ from datetime import UTC, date, datetime
 
 from ..fairness.tolerance import State
 from ..settings import Monitor
+from ..storage.exclusions import REFUSED
 from ..storage.health import FeedHealth, Refusal
 from ..storage.ledger import Kind
-from ..storage.queries import feed_health
+from ..storage.queries import delivery_days, feed_health
 from ..storage.record import ATTEMPTS, HEADLINES, Incident, Problem, Stage
 from ..storage.status import AlarmStatus, LastRun, save_last_run, unwatched
 from .breaches import follow_breaches, individual_sentence
 from .measure import Judgement
 from .recording import Recorder, recording
+from .rhythm import patience, silences
 from .verify import policy_faults
 from .versions import NEEDS_DECISIONS, unapproved_in_use
 
@@ -27,11 +29,14 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
     with recording(monitor, as_of) as recorder:
         recorder.note_settings()
         feed = feed_health(recorder.con, monitor, end=as_of)
-        silent = feed.last_day and (as_of - feed.last_day).days > monitor.stale_after_days
+        seen = silences(recorder.last_run, feed.last_day)
+        allowed = patience(monitor, *delivery_days(recorder.con, as_of), seen)
+        silent = feed.last_day and (as_of - feed.last_day).days > allowed
         state = judged.figures.watch.state if judged else State.INCONCLUSIVE
         alarm = _alarm_status(judged)
-        blind = judged.blind_spots if judged else {}
+        spots = judged.figures.watch.blind_spots if judged else ()
         judged_to = recorder.last_run.judged_to if recorder.last_run else None
+        track(recorder, Problem.ERASURE, _erasures(feed))
         if not (chosen and judged_to and as_of < judged_to):
             judged_to = feed.last_day
             # A review may have started another era since the figures were computed.
@@ -42,6 +47,8 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
                 "If the log always comes this late, raise stale_after_days."
             )
             track(recorder, Problem.STALE, {"stopped": stopped} if silent else {})
+            # A refused file has an incident of its own.
+            blind = {spot.cause: spot.sentence for spot in spots if spot.cause != REFUSED}
             track(recorder, Problem.BLIND, blind)
             track(recorder, Problem.UNAPPROVED, unapproved_in_use(recorder, feed.last_day))
             if not recorder.record.open_incident(Problem.BREACH):
@@ -52,10 +59,11 @@ def record_night(monitor: Monitor, as_of: date, judged: Judgement | None, chosen
         last_run = LastRun(
             as_of=as_of,
             ran_at=datetime.now(UTC).replace(microsecond=0),
-            state=unwatched(state) if silent or blind else state,
+            state=unwatched(state) if silent else state,
             alarm=alarm,
             feed=feed,
             judged_to=judged_to,
+            silences=seen,
         )
         save_last_run(recorder.con, last_run)
 
@@ -103,6 +111,17 @@ def _alterations(recorder: Recorder) -> dict[str, str]:
     }
     return {
         part: f"`fairkeep verify` fails: {faults[0]}." for part, faults in found.items() if faults
+    }
+
+
+def _erasures(feed: FeedHealth) -> dict[str, str]:
+    by_day: dict[date, list[str]] = {}
+    for what, day in feed.leaving.items():
+        by_day.setdefault(day, []).append(what)
+    return {
+        f"{day}: {things}": f"On {day}, {' and '.join(things)} will be erased for good. To keep "
+        "the data, change the settings back before then."
+        for day, things in by_day.items()
     }
 
 

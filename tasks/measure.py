@@ -9,21 +9,24 @@ import numpy as np
 
 from ..fairness.alarm.results import Watch
 from ..fairness.alarm.watching import watch
-from ..fairness.data import Bools, Counts, Decisions
+from ..fairness.attributes import FEWEST_ROWS
+from ..fairness.blind_spots import blind_spots
+from ..fairness.data import Bools, Counts, Decisions, Excluded
 from ..fairness.drift.shifts import shifts
+from ..fairness.families import without_old_segments
 from ..fairness.history import history
 from ..fairness.individual import MOST_ROWS, individual_fairness
 from ..fairness.measuring import measure
 from ..fairness.policies.parameters import Weight
-from ..fairness.results import Check, History, Measurement
+from ..fairness.results import BlindSpot, Check, GroupFigures, History, Measurement
 from ..fairness.tolerance import State
 from ..settings import Monitor
+from ..storage.exclusions import load_excluded
 from ..storage.figures import Figures, Window
-from ..storage.ledger import stored_links
+from ..storage.ledger import Kind, stored_links
 from ..storage.queries import load_counts, load_decisions, load_histogram
-from ..storage.record import Era, Record
+from ..storage.record import Era, Problem, Record
 from ..storage.store import open_store
-from .blind_spots import blind_spots
 from .versions import carries
 
 COMPARED_DAYS = 30
@@ -45,6 +48,9 @@ class Counted:
     span: Window
     weights: tuple[Weight, ...]
     sample: Decisions | None
+    excluded: list[Excluded]
+    acknowledged: dict[str, date]
+    """When a person last acknowledged each cause of a blind spot."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +79,6 @@ class Scored:
 class Judgement:
     figures: Figures
     policy_state: State
-    blind_spots: dict[str, str]
 
 
 def matured_until(monitor: Monitor, as_of: date) -> date | None:
@@ -89,6 +94,9 @@ def load(monitor: Monitor, as_of: date) -> Counted | None:
         if not len(counts):
             return None
         record = Record.of(stored_links(con))
+        counts = without_old_segments(counts, monitor.window_days, _segments_in_breach(record))
+        last = counts.day.max().item()
+        excluded = load_excluded(con, monitor, last - timedelta(monitor.window_days - 1), as_of)
         era = record.era(as_of)
         change = record.changes.get(era.change or "")
         start = np.datetime64(era.start or date.min)
@@ -114,6 +122,43 @@ def load(monitor: Monitor, as_of: date) -> Counted | None:
         span=span,
         weights=change.report.after.weights if change else (),
         sample=sample,
+        excluded=excluded,
+        acknowledged=_acknowledged(record),
+    )
+
+
+def _segments_in_breach(record: Record) -> set[str]:
+    incident = record.open_incident(Problem.BREACH)
+    alarms = incident.all(Kind.ALARM) if incident else []
+    return {group["segment"] for entry in alarms for group in entry.details["groups"]}
+
+
+def _acknowledged(record: Record) -> dict[str, date]:
+    return {
+        cause: signed.as_of
+        for incident in record.incidents.values()
+        if incident.problem is Problem.BLIND and (signed := incident.last(Kind.ACKNOWLEDGED))
+        for entry in incident.all(Kind.OPENED, Kind.WORSENED)
+        if entry.seq < signed.seq
+        for cause in entry.details["causes"]
+    }
+
+
+def _blind_spots(counted: Counted) -> tuple[BlindSpot, ...]:
+    """A fall that a person has acknowledged is the new normal, once it is older than the window."""
+    monitor, window_start = counted.monitor, _last(counted.span, counted.monitor.window_days).start
+    found = blind_spots(
+        counted.counts,
+        counted.excluded,
+        monitor.tolerance,
+        window_days=monitor.window_days,
+        matured_until=matured_until(monitor, counted.as_of),
+    )
+    return tuple(
+        spot
+        for spot in found
+        if not spot.since
+        or spot.since >= min(window_start, counted.acknowledged.get(spot.cause, date.min))
     )
 
 
@@ -125,6 +170,8 @@ def detect(counted: Counted) -> Detected:
     )
     individual = individual_fairness(sample, limit) if sample is not None and limit else None
 
+    spots = _blind_spots(counted)
+
     def watched(rows: Bools) -> Watch:
         return watch(
             counted.counts.take(rows),
@@ -133,6 +180,7 @@ def detect(counted: Counted) -> Detected:
             matured_until=matured_until(monitor, counted.as_of),
             window_days=monitor.window_days,
             individual=individual,
+            blind_spots=spots,
         )
 
     era = watched(counted.in_era)
@@ -183,13 +231,15 @@ def judge(scored: Scored) -> Judgement:
 
     @cache
     def measured(window: Window) -> Measurement:
-        return measure(
+        found = measure(
             _within(shown, window),
             tolerance,
             histogram=histograms.get(window) if counted.monitor.score else None,
             matured_until=matured,
             individual=detected.individual,
+            blind_spots=detected.watch.blind_spots,
         )
+        return _publishable(found)
 
     weights = counted.weights or None
     since_then = partial(shifts, histograms[scored.then or scored.now], weights=weights)
@@ -213,7 +263,30 @@ def judge(scored: Scored) -> Judgement:
         ripe=scored.ripe,
         shifts=moved,
     )
-    return Judgement(figures, detected.policy_state, blind_spots(counts, counted.monitor, matured))
+    return Judgement(figures, detected.policy_state)
+
+
+def _publishable(measurement: Measurement) -> Measurement:
+    """Without the mean scores of very few people, which would be their own."""
+
+    def blurred(group: GroupFigures) -> GroupFigures:
+        if group.mean_score is None:
+            return group
+        if group.n < FEWEST_ROWS:
+            return replace(
+                group,
+                mean_score=None,
+                calibration_gap=None,
+                calibration=(),
+                estimated_tpr=None,
+                estimated_fpr=None,
+            )
+        return replace(group, calibration=tuple(b for b in group.calibration if b.n >= FEWEST_ROWS))
+
+    groups, segments = (
+        tuple(map(blurred, each)) for each in (measurement.groups, measurement.segments)
+    )
+    return replace(measurement, groups=groups, segments=segments)
 
 
 def measure_period(
@@ -230,10 +303,18 @@ def measure_period(
             if monitor.score
             else None
         )
-    return (
-        measure(counts, monitor.tolerance, histogram=histogram, matured_until=matured),
-        history(counts, monitor.tolerance, matured_until=matured),
+        excluded = load_excluded(con, monitor, start or date.min, end)
+    counts = without_old_segments(counts, monitor.window_days)
+    if histogram and histogram.segment is not None and counts.segment is not None:
+        histogram = replace(
+            histogram, segment=histogram.segment.set_categories(counts.segment.categories)
+        )
+    tolerance = monitor.tolerance
+    spots = blind_spots(counts, excluded, tolerance, matured_until=matured)
+    found = measure(
+        counts, tolerance, histogram=histogram, matured_until=matured, blind_spots=spots
     )
+    return _publishable(found), history(counts, tolerance, matured_until=matured)
 
 
 def _last(span: Window, days: int) -> Window:

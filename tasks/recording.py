@@ -15,8 +15,9 @@ from ..storage import ledger, outbox
 from ..storage.ledger import SYSTEM, Entry, Head, Kind
 from ..storage.outbox import Alert
 from ..storage.policies import set_current
-from ..storage.published import to_json, to_plain, write_file
+from ..storage.published import mark_unpublished, to_json, to_plain, unpublished_marks, write_file
 from ..storage.record import Change, Problem, Record, Stage
+from ..storage.removals import publish_removals
 from ..storage.status import load_last_run, publish_status, summarize
 from ..storage.store import RUN_PATIENCE, open_store, transaction
 from .channels import CHANNELS
@@ -115,17 +116,29 @@ def recording(
 ) -> Iterator[Recorder]:
     """Keeps all that is noted inside, or nothing; then publishes the result for readers."""
     with open_store(monitor, wait) as con:
+        recorder = Recorder(monitor, con, as_of)
+        if not recorder.links and ledger.noted_head(monitor) is None:
+            write_file(monitor.folder / "ledger.head", to_json(Head()))
+        if unpublished_marks(monitor):
+            _publish(recorder)
         with transaction(con):
-            recorder = Recorder(monitor, con, as_of)
-            if not recorder.links and ledger.noted_head(monitor) is None:
-                write_file(monitor.folder / "ledger.head", to_json(Head()))
             yield recorder
-        # A kill from here on loses nothing: the next write publishes all of this again.
-        whole = ledger.publish_links(monitor, recorder.links)
-        if whole:
-            whole = _export(monitor, recorder.record.exported)
-        status = summarize(recorder.record, load_last_run(con), outbox.undelivered(con), whole)
-        publish_status(monitor, status)
+            mark_unpublished(monitor)
+        _publish(recorder)
+        marks = unpublished_marks(monitor)
+    # Closing the store finishes any erasure, so the marks stay until then.
+    for mark in marks:
+        mark.unlink(missing_ok=True)
+
+
+def _publish(recorder: Recorder) -> None:
+    monitor, con = recorder.monitor, recorder.con
+    publish_removals(con, monitor)
+    whole = ledger.publish_links(monitor, recorder.links)
+    if whole:
+        whole = _export(monitor, recorder.record.exported)
+    status = summarize(recorder.record, load_last_run(con), outbox.undelivered(con), whole)
+    publish_status(monitor, status)
 
 
 def _export(monitor: Monitor, change: Change | None) -> bool:

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection
 from ..fairness.alarm.results import Alarm
 from ..fairness.data import UNKNOWN, Decisions, Spread
 from ..fairness.errors import FairkeepError
+from ..fairness.families import without_old_segments
 from ..fairness.mitigations.catalog import REMEDIES
 from ..fairness.policies.policy import VERSION_LENGTH
 from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, RepairVerdict, Rules, worth_trying
@@ -98,7 +99,9 @@ def prepare(monitor: Monitor, request: Request) -> Job | None:
             attempts=_attempts(record),
             current=record.changes.get(era.change or ""),
             usable_rows=_usable_rows(con, monitor, last_run.as_of),
-            decisions=_latest(con, monitor, era.start, last_run.as_of),
+            decisions=without_old_segments(
+                _latest(con, monitor, era.start, last_run.as_of), monitor.window_days
+            ),
         )
 
 
@@ -126,7 +129,7 @@ def search(job: Job, spread: Spread = map) -> Repair:
         selection_rate=monitor.selection_rate,
         bands=monitor.bands,
         missing=monitor.missing,
-        id_column=monitor.id,
+        id_column=monitor.id or "id",
         score_column=monitor.score,
         matured_until=matured_until(monitor, job.last_run.as_of),
     )

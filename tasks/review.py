@@ -122,10 +122,14 @@ def acknowledge(monitor: Monitor, id: str, by: Signature, until: date | None = N
         recorder.note(kind, by.reason, actor=by.actor, incident=id, until=until)
 
 
-@contextmanager
-def _deciding(monitor: Monitor) -> Iterator[Recorder]:
+def require_store(monitor: Monitor) -> None:
     if not monitor.store.exists():
         raise FairkeepError(f"{monitor.name} has not run yet; start with `fairkeep run`")
+
+
+@contextmanager
+def _deciding(monitor: Monitor) -> Iterator[Recorder]:
+    require_store(monitor)
     with recording(monitor, wait=PATIENCE) as recorder:
         recorder.note_settings()
         yield recorder

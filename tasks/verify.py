@@ -8,13 +8,15 @@ from ..storage import ledger
 from ..storage.ledger import Link
 from ..storage.policies import current_hash, policy_folder, verify_policy
 from ..storage.record import Change, Record
-from ..storage.store import open_store
+from ..storage.store import RUN_PATIENCE, open_store
+from .recovery import catch_up
 
 
 def verify(monitor: Monitor, witness: str | None = None) -> tuple[list[str], ledger.Head]:
     """What is altered, and the ledger's head. `witness` is an entry's hash kept elsewhere."""
     if not monitor.store.exists():
         return faults_of(monitor, []), ledger.Head()
+    catch_up(monitor, RUN_PATIENCE)
     with open_store(monitor) as con:
         links = ledger.stored_links(con)
         faults = faults_of(monitor, links)

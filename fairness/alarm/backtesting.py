@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ..blind_spots import blind_spots
 from ..counting import column, counted
 from ..errors import FairkeepError
 from ..tolerance import Tolerance
@@ -22,9 +23,12 @@ def backtest(
     count: str | None = None,
     selection_ratio: float = 0.8,
     *,
+    unfavorable: object = None,
+    ignore: object = None,
     tolerance: Tolerance | None = None,
     outcome: str | None = None,
     favorable_outcome: object = None,
+    unfavorable_outcome: object = None,
     segment: str | None = None,
     person: str | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
@@ -37,21 +41,30 @@ def backtest(
     The other columns are as in `audit`.
     """
     tolerance = tolerance or Tolerance(selection_ratio=selection_ratio)
-    counts, _ = counted(
+    rows = counted(
         frame,
         tolerance,
         day=_days(column(frame, time)),
         groups=groups,
         decision=decision,
         favorable=favorable,
+        unfavorable=unfavorable,
+        ignore=ignore,
         outcome=outcome,
         favorable_outcome=favorable_outcome,
+        unfavorable_outcome=unfavorable_outcome,
         count=count,
         segment=segment,
         person=person,
         bands=bands,
     )
-    return watch(counts, tolerance, false_alarm_rate=false_alarm_rate, window_days=window_days)
+    return watch(
+        rows.counts,
+        tolerance,
+        false_alarm_rate=false_alarm_rate,
+        window_days=window_days,
+        blind_spots=blind_spots(rows.counts, rows.excluded, tolerance, window_days=window_days),
+    )
 
 
 def _days(values: pd.Series) -> NDArray[np.datetime64]:

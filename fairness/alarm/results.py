@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import date as Date  # `Alarm.date` hides the plain name
 
-from ..results import SMALL_CELL, Check, Estimate, Group
+from ..results import SMALL_CELL, BlindSpot, Check, Estimate, Group
 from ..tolerance import RATE_NAMES, Definition, Rate, State
 
 
@@ -85,6 +85,7 @@ class Watch:
     checks: tuple[Check, ...]
     """On the last `window_days` of data, or since the latest breach began or ended."""
     evidence: tuple[Evidence, ...]
+    blind_spots: tuple[BlindSpot, ...] = ()
 
     @property
     def open_alarms(self) -> tuple[Alarm, ...]:

@@ -12,6 +12,7 @@ from ..data import Bools, Floats, Ints
 from ..families import Family
 from ..limits import Limit
 from ..metrics import Tally
+from ..results import Group
 from .evidence import Rounds, change_point, daily_budget, log_worth
 from .results import Alarm
 
@@ -42,6 +43,8 @@ class Detector:
     """The part of each day's error budget that is this detector's."""
     false_alarm_rate: float
     window_days: int
+    missed: tuple[Group | None, ...] = ()
+    """The groups whose rows have stopped arriving, unexplained; None stands for everyone's."""
 
     def run(self) -> tuple[list[Spell], Floats]:
         """The spells, and each day's strongest log evidence outside them; 0 is the line."""
@@ -104,14 +107,17 @@ class Detector:
             worth[restart:] = log_worth(stakes[restart:], log_e[:, restart:])
 
     def _gone(self, pair: Ints, since: int) -> int | None:
-        """The day by which either group has been absent for a window, while others were decided."""
+        """The day by which either group had left for good: a window without it, and no return."""
+        groups = [self.family.groups[one] for one in pair]
+        if any(whole is None or g.is_part_of(whole) for whole in self.missed for g in groups):
+            return None
         # A pause of the whole feed counts for a week at most.
         steps = np.diff(self.days[since:].astype(np.int64), prepend=self.days[since].astype(int))
-        # So does no time in which people are merely unknown, or one group stands for them all.
+        # Days with fewer than two groups do not count: the attribute may merely be missing.
         compared = self.tally.every[since:].any(axis=(2, 3)).sum(axis=1) > 1
         clock = (np.minimum(steps, 7) * compared).cumsum()
         present = self.tally.every[since:, pair].any(axis=(2, 3))
-        last_seen = np.maximum.accumulate(present * clock[:, None], axis=0).min(axis=1)
+        last_seen = (present * clock[:, None]).max(axis=0).min()
         gone = _first(clock - last_seen > max(self.window_days, 30))
         return None if gone is None else since + gone
 

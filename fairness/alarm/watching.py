@@ -14,7 +14,7 @@ from ..errors import FairkeepError
 from ..families import families
 from ..limits import limits_of
 from ..metrics import Tally, outcome_slots
-from ..results import Check, Group, Verdict
+from ..results import BlindSpot, Check, Group, Verdict
 from ..tolerance import Definition, State, Tolerance
 from .results import Alarm, Evidence, Watch
 from .spells import Detector, Spell
@@ -32,12 +32,14 @@ def watch(
     matured_until: date | None = None,
     window_days: int = 90,
     individual: Check | None = None,
+    blind_spots: tuple[BlindSpot, ...] = (),
 ) -> Watch:
     """The alarms and the state that these counts lead to, however their rows are ordered or split.
 
     While every gap is within tolerance, the chance of any alarm in the first 365 days is at most
     `false_alarm_rate`, and each further year adds no more. `individual` is the result of
-    `individual_fairness`, which joins the state but raises no alarm.
+    `individual_fairness`, which joins the state but raises no alarm. With `blind_spots`, the state
+    is never within.
     """
     if not 0 < false_alarm_rate < 1:
         raise FairkeepError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
@@ -64,6 +66,7 @@ def watch(
                     share=family.share * tally.rows / volume / len(own) / definitions,
                     false_alarm_rate=false_alarm_rate,
                     window_days=window_days,
+                    missed=tuple(spot.group for spot in blind_spots if spot.since),
                 ).run()
                 spells += found
                 strongest = np.maximum(strongest, daily)
@@ -76,6 +79,7 @@ def watch(
             tolerance,
             [(family, tally.pooled(window)) for family, tally in tallies],
             individual=individual,
+            blind=bool(blind_spots),
             false_alarm_rate=false_alarm_rate / max(definitions, 1),
         )
         if own:
@@ -89,6 +93,7 @@ def watch(
         alarms=tuple(sorted(alarms, key=lambda alarm: alarm.date)),
         checks=tuple(checks),
         evidence=tuple(evidence),
+        blind_spots=blind_spots,
     )
 
 

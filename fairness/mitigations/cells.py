@@ -14,7 +14,9 @@ def group_frame(groups: Any) -> pd.DataFrame:
     """One group a row, or a table with a column per attribute, as categorical columns."""
     if not isinstance(groups, pd.DataFrame):
         groups = pd.DataFrame(groups if np.ndim(groups) == 2 else {"group": pd.Series(groups)})
-    return pd.DataFrame({str(name): as_groups(values) for name, values in groups.items()})
+    return pd.DataFrame(
+        {str(name): as_groups(values, attribute=True) for name, values in groups.items()}
+    )
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,13 @@ _MOST_LEVELS = 100
 _KNOTS = np.linspace(0.1, 0.9, 7)
 
 
-def usual_levels(values: pd.Series, missing: Missing) -> tuple[str, ...]:
+def usual_levels(
+    values: pd.Series, missing: Missing, most: int | None = _MOST_LEVELS
+) -> tuple[str, ...]:
     """The commonest values. A rare one may point to a person, so no policy names it."""
     counts = pd.Series(as_groups(values, missing=missing)).value_counts(sort=False)
     common = counts[counts >= _RAREST_LEVEL].sort_values(ascending=False, kind="stable")
-    return tuple(common.index[:_MOST_LEVELS])
+    return tuple(common.index[:most])
 
 
 class Design:

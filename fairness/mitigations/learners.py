@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
@@ -19,6 +19,7 @@ from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..policies.scorers import Input, Projection, Scorecard, TeamModel, logistic
 from .design import Design, usual_levels
+from .privacy import columns_leaked, raise_min_df, refuse_kept_rows
 
 Penalty = Callable[[Floats], tuple[float, Floats]]
 """From the rows' logits to a cost and its gradient."""
@@ -26,7 +27,6 @@ Penalty = Callable[[Floats], tuple[float, Floats]]
 _NEWTON_COLUMNS = 300
 _MOST_BENT = 40
 _BENDING_GAIN = 0.005
-_KEPT_ROWS = ("_fit_X", "X_fit_", "X_train_", "support_vectors_", "component_indices_")
 
 
 class ScorecardLearner:
@@ -122,11 +122,12 @@ class TeamLearner:
         projection = None if erase is None else self._projection(erase)
         model = TeamModel(inputs, clone(self.estimator), projection)
         ready = model.prepare(self.features, self.missing)
-        if rows is not None:
-            ready, labels = ready.iloc[rows], labels[rows]
+        taken = slice(None) if rows is None else rows
+        copies = 1 if rows is None else int(np.bincount(rows).max())
+        raise_min_df(model.estimator, len(labels[taken]), copies)
         options = {} if weights is None else {_weight_parameter(model.estimator): weights}
         try:
-            model.estimator.fit(ready, labels, **options)
+            model.estimator.fit(ready.iloc[taken], labels[taken], **options)
             model.predict(ready.head(1))
         except Exception as error:
             # The estimator's own message may quote a row.
@@ -134,8 +135,24 @@ class TeamLearner:
                 f"the estimator raised {type(error).__name__}; it must be a classifier with "
                 "predict_proba that takes the monitor's features, text and gaps included"
             ) from None
-        _refuse_kept_rows(model.estimator, set())
+        refuse_kept_rows(model.estimator)
+        texts = ready[[given.column for given in inputs if given.levels is not None]]
+        if leaked := columns_leaked(model.estimator, self.estimator, texts):
+            self.inputs = tuple(
+                self._pooled(one) if one.column in leaked else one for one in self.inputs
+            )
+            return self.fit(labels, weights, rows, without, erase)
         return model
+
+    def _pooled(self, given: Input) -> Input:
+        """The input with its rare values as one, for an estimator that keeps the values it sees."""
+        levels = usual_levels(self.features[given.column], self.missing, most=None)
+        if given.pooled or not levels:
+            raise FairkeepError(
+                f"the estimator keeps values or words of {given.column!r} that few people share, "
+                "which a policy must not hold; hash that column, or leave it out"
+            )
+        return replace(given, levels=levels, pooled=True)
 
     def _blank(self, given: Input) -> Input:
         if given.levels is None:
@@ -192,23 +209,3 @@ def _weight_parameter(estimator: Any) -> str:
     if not has_fit_parameter(estimator, "sample_weight"):
         raise FairkeepError('the estimator takes no sample_weight; list "resampling" in remedies')
     return "sample_weight"
-
-
-def _refuse_kept_rows(part: object, seen: set[int]) -> None:
-    """A policy is shipped and kept for good, so it must not carry rows about people."""
-    if id(part) in seen:
-        return
-    seen.add(id(part))
-    if isinstance(part, BaseEstimator) or type(part).__name__ == "_CalibratedClassifier":
-        if any(name in vars(part) for name in _KEPT_ROWS):
-            raise FairkeepError(
-                f"{type(part).__name__} keeps its training rows, which a policy must not hold; "
-                "use another estimator"
-            )
-        # Forests remember each row's weight, which tells its group and outcome.
-        if getattr(part, "_sample_weight", None) is not None:
-            vars(part)["_sample_weight"] = None
-        part = list(vars(part).values())
-    if isinstance(part, list | tuple):
-        for inner in part:
-            _refuse_kept_rows(inner, seen)

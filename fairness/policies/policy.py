@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from .parameters import Parameters, Threshold, Weight
 from .scorers import Scorer, numbers, places
 
 VERSION_LENGTH = 12
+_FLOAT32 = (np.float32, pd.Float32Dtype())
 
 
 def draw(ids: pd.Series) -> Floats:
@@ -37,7 +38,7 @@ def match(groups: pd.DataFrame, listed: Sequence[dict[str, str]]) -> Ints:
     code = np.zeros(len(listed) + len(groups), dtype=np.int64)
     for name in listed[0]:
         own = pd.Categorical([by[name] for by in listed])
-        rows = places(pd.Categorical(groups[name]), tuple(own.categories))
+        rows = places(pd.Categorical(groups[name]), tuple(own.categories), attribute=True)
         code = code * (len(own.categories) + 1) + np.concatenate([own.codes, rows]) + 1
         if len(listed[0]) > 1:
             code = pd.factorize(code)[0]
@@ -71,6 +72,11 @@ def apply_thresholds(
         chances = np.array([rule.chance for rule in thresholds])
         selected[drawn] = draws(drawn) < chances[place[drawn]]
     return selected, drawn
+
+
+def _in_float32(rule: Threshold) -> Threshold:
+    score, draw_from = (x and float(np.float32(x)) for x in (rule.score, rule.draw_from))
+    return replace(rule, score=score, draw_from=draw_from)
 
 
 @dataclass(frozen=True)
@@ -125,7 +131,11 @@ class Policy:
         """True for each row that gets the favorable decision. Columns are named as in the logs."""
         groups = self._groups(frame)
         ids = column(frame, self.id_column) if self.randomised else pd.Series()
-        return self.select(self.score_given(frame, groups), groups, ids)[0]
+        policy = self
+        if self.model is None and column(frame, self.score_column or "score").dtype in _FLOAT32:
+            # Widened, a score of 0.7 is 0.69999999, and would miss a threshold of 0.7.
+            policy = replace(self, thresholds=tuple(map(_in_float32, self.thresholds)))
+        return policy.select(self.score_given(frame, groups), groups, ids)[0]
 
     def score(self, frame: pd.DataFrame) -> Floats:
         """The score that each row's decision rests on, to be logged beside it."""
@@ -152,7 +162,13 @@ class Policy:
 
     def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:
         groups = {
-            name: as_groups(column(frame, name), bands=self.bands.get(name), missing=self.missing)
+            # Names are matched to the rules one by one, so that the batch makes no difference.
+            name: as_groups(
+                column(frame, name),
+                bands=self.bands.get(name),
+                missing=self.missing,
+                attribute=name in self.bands,
+            )
             for name in self.attributes
         }
         return pd.DataFrame(groups, index=pd.RangeIndex(len(frame)))

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..attributes import group_key
 from ..counting import column
 from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import MISSING, as_groups, label_key
+
+OTHER = "other"
 
 
 def numbers(values: pd.Series, missing: Missing = None) -> Floats:
@@ -29,10 +32,15 @@ def numbers(values: pd.Series, missing: Missing = None) -> Floats:
     return np.where(usable, parsed, np.nan)
 
 
-def places(groups: "pd.Categorical[Any]", levels: tuple[str, ...]) -> Ints:
-    """Each row's place in `levels`, however it is spelt; -1 where it is missing or unseen."""
+def places(groups: "pd.Categorical[Any]", levels: tuple[str, ...], attribute: bool = False) -> Ints:
+    """Each row's place in `levels`, however it is spelt; -1 where it is missing or unseen.
+
+    A value of a protected `attribute` that is not among them takes the place of its synonym.
+    """
     place = {label_key(level): number for number, level in enumerate(levels)}
-    lookup = [place.get(label_key(name), -1) for name in groups.categories]
+    synonyms = {group_key(key): number for key, number in place.items() if attribute}
+    keys = map(label_key, groups.categories)
+    lookup = [place[key] if key in place else synonyms.get(group_key(key), -1) for key in keys]
     return np.array([*lookup, -1], dtype=np.int64)[groups.codes]
 
 
@@ -99,6 +107,8 @@ class Input:
     """The usual spellings of a text column; None for numbers."""
     constant: float | str | None = None
     """Stands in for a dropped feature, which the estimator may still ask for by name."""
+    pooled: bool = False
+    """Whether any text that is not among the `levels` becomes `OTHER`."""
 
     def values(self, frame: pd.DataFrame, missing: Missing) -> Any:
         if self.constant is not None:
@@ -107,7 +117,9 @@ class Input:
             return numbers(column(frame, self.column), missing)
         given = as_groups(column(frame, self.column), missing=missing)
         usual = {label_key(level): level for level in self.levels}
-        names = [usual.get(label_key(name), name) for name in given.categories]
+        names = [
+            usual.get(label_key(name), OTHER if self.pooled else name) for name in given.categories
+        ]
         return pd.array([*names, None], dtype="str").take(given.codes)
 
 

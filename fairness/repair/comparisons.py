@@ -8,12 +8,12 @@ from .. import intervals
 from ..data import UNKNOWN, Bools, Decisions, Floats
 from ..families import families
 from ..limits import Limit, rows_behind
-from ..metrics import REFERENCE_PERCENT
+from ..metrics import ENOUGH_PEOPLE, SMALL_PERCENT
 from ..mitigations.cells import Cells
 from ..results import Estimate, Group
 from ..tolerance import Rate
 
-REFERENCE_SHARE = REFERENCE_PERCENT / 100
+SMALL_SHARE = SMALL_PERCENT / 100
 _SEGMENT = "\0segment"
 
 
@@ -48,7 +48,7 @@ class Comparisons:
         self.share = n / np.bincount(self.family, n)[self.family]
         pairs = [
             (low, high)
-            for high in np.flatnonzero(self.share >= REFERENCE_SHARE)
+            for high in np.flatnonzero((self.share >= SMALL_SHARE) | (n >= ENOUGH_PEOPLE))
             for low in np.flatnonzero(self.family == self.family[high])
             if low != high
         ]

@@ -16,7 +16,7 @@ from scipy.special import ndtr, ndtri
 from ..data import Bools, Floats, Ints
 from ..limits import Limit, limits_of
 from ..results import SMALL_CELL, Group
-from .comparisons import REFERENCE_SHARE, Comparisons
+from .comparisons import SMALL_SHARE, Comparisons
 from .proposal import Rules
 from .split import Split
 
@@ -185,8 +185,8 @@ class Gate:
             by, segment = c.groups[at].by.items(), c.groups[at].segment
             if not any(whole < by or (segment and whole == by) for whole in wholes):
                 held[[at, c.high[np.where(c.low == at, evidence, np.inf).argmin()]]] = True
-        held &= c.share >= REFERENCE_SHARE
-        for least in (MAJOR_SHARE, REFERENCE_SHARE):
+        held &= c.share >= SMALL_SHARE
+        for least in (MAJOR_SHARE, SMALL_SHARE):
             if not (held[c.low] & held[c.high]).any():
                 held |= overall & (c.share >= least)
         return held

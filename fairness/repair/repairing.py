@@ -16,7 +16,7 @@ from ..policies.policy import Policy
 from ..results import Group
 from .candidates import UNMITIGATED, Fitted, Fitter, Job, apply, jobs
 from .choice import Contender, chart, enter, pick
-from .comparisons import REFERENCE_SHARE, Comparisons
+from .comparisons import SMALL_SHARE, Comparisons
 from .gate import WORTH_TESTING, Gate
 from .proposal import Attempt, Repair, RepairVerdict, Rules
 from .reject_inference import ACCEPTED_ONLY, outcome_chances, with_drawn_outcomes
@@ -98,7 +98,7 @@ class _Run:
                     "to have enough outcomes to learn from",
                 )
         comparisons = Comparisons(rows)
-        if not ((comparisons.share >= REFERENCE_SHARE)[comparisons.low]).any():
+        if not ((comparisons.share >= SMALL_SHARE)[comparisons.low]).any():
             return self._end(RepairVerdict.NO_SAFE_REPAIR, _ONE_GROUP)
         current = self.situation.current
         self.gate = gate = Gate(

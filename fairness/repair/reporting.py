@@ -15,7 +15,7 @@ from ..policies.policy import Policy
 from ..results import SMALL_CELL, Estimate, Group
 from .candidates import Decided
 from .choice import Contender
-from .comparisons import REFERENCE_SHARE
+from .comparisons import SMALL_SHARE
 from .gate import Gate
 from .importance import importances
 from .proposal import Candidate, CheckResult, GroupResult, HeldOut, Period, Report
@@ -164,7 +164,7 @@ def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
     for definition, value in gate.rules.tolerance.limits.items():
         limits = limits_for(definition, value)
         for number, family in enumerate(c.families):
-            pairs = (c.family[c.low] == number) & (c.share[c.low] >= REFERENCE_SHARE)
+            pairs = (c.family[c.low] == number) & (c.share[c.low] >= SMALL_SHARE)
             if limits and pairs.any():
                 yield CheckResult(
                     definition=definition,
@@ -198,7 +198,7 @@ def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
     """A group in breach whose rate does not rise, so that only others' losses close its gap."""
     c, test = gate.comparisons, gate.split.test
     net, n = c.counts(gate.headline[0].metric, test, selected.astype(float) - gate.current[test])
-    behind = [g for g in c.low[gate.breached] if c.share[g] >= REFERENCE_SHARE]
+    behind = [g for g in c.low[gate.breached] if c.share[g] >= SMALL_SHARE]
     return next((c.groups[g] for g in behind if net[g] <= _LEVELLING_GAIN * n[g]), None)
 
 

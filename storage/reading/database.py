@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -90,7 +90,9 @@ class Pull:
     def _names(self, con: sql.Connection, rows: sql.TextClause) -> list[str]:
         probe = sql.select(sql.text("*")).select_from(rows).where(sql.text("1 = 0"))
         try:
-            return list(con.execute(probe).keys())
+            # The driver's own names: SQLAlchemy lowers those of Oracle and Snowflake.
+            with con.execute(probe) as result:
+                return [column[0] for column in cast(Any, result.cursor).description]
         except DBAPIError as error:
             if error.connection_invalidated or "locked" in str(error.orig):
                 raise

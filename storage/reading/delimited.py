@@ -1,6 +1,7 @@
 """CSV and its kin. Arrow reads a block of plain rows; Python's `csv` reads any other block."""
 
 import csv
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -13,7 +14,7 @@ import pyarrow.csv
 from ...fairness.errors import FairkeepError
 from .arrow import flags, pc
 from .grid import HEAD_ROWS, Layout, Row, find_layout, fit, is_footer
-from .sheet import Request, Sheet, one_copy
+from .sheet import IncompleteFileError, MissingColumnError, Request, Sheet, one_copy
 from .text import LONG_LINE, MAX_LINE, Block, read_blocks
 
 _DELIMITERS = ",;\t|"
@@ -25,7 +26,12 @@ def read_delimited(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
     first = next((block for block in blocks if block.text.strip()), None)
     if first is None:
         return
-    delimiter, layout, header_end = _survey(first, request)
+    try:
+        delimiter, layout, header_end = _survey(first, request)
+    except MissingColumnError as error:
+        if first.finished:
+            raise
+        raise IncompleteFileError(error.message, error.quote) from None
     last_column = tuple(name for name, at in layout.places.items() if len(layout.names) - 1 in at)
     waiting = None
     for whole in chain([first], blocks):
@@ -41,7 +47,13 @@ def read_delimited(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
             waiting = block.after(open_at - 1) if open_at else None
         settled = waiting.first - 1 if waiting else block.settled
         open_end = () if block.finished else last_column
-        yield replace(sheet, delimiter=delimiter, settled=settled, open_end=open_end)
+        yield replace(
+            sheet,
+            delimiter=delimiter,
+            settled=settled,
+            unfinished=not block.finished,
+            open_end=open_end,
+        )
     if waiting:
         sheet, _ = _read_any(waiting, delimiter, layout, more_may_follow=False)
         yield replace(sheet, delimiter=delimiter)
@@ -140,6 +152,10 @@ def _read_any(
         start, reader = at, _reader(lines, delimiter, at, strict=True)
         try:
             for row in reader:
+                if start + reader.line_num > at + 1 and _swallows_rows(
+                    lines[at : min(start + reader.line_num, at + 4)], delimiter, len(layout.names)
+                ):
+                    raise csv.Error("two stray quotes")
                 rows.append((block.first + at, row))
                 at = start + reader.line_num
         except csv.Error as error:
@@ -154,3 +170,14 @@ def _read_any(
             at += 1
     sheet = layout.sheet(rows)
     return replace(sheet, broken=sorted(sheet.broken + broken)), open_at
+
+
+def _swallows_rows(lines: list[str], delimiter: str, width: int) -> bool:
+    """Whether the lines after the first, which a quote has joined to it, are rows themselves."""
+    first, *others = (re.sub(r"\d+", "0", line).split(delimiter) for line in lines)
+
+    def is_row(cells: list[str]) -> bool:
+        alike = any(a == b and "0" in a for a, b in zip(first, cells, strict=False))
+        return len(cells) >= width > 1 and (alike or (len(others) > 2 and len(cells) == width))
+
+    return all(map(is_row, others))

@@ -2,6 +2,8 @@
 
 import glob
 import hashlib
+import os
+import re
 import shutil
 import stat
 import tempfile
@@ -13,9 +15,13 @@ from pathlib import Path
 from typing import IO, Any
 
 from ...fairness.errors import FairkeepError
-from .formats import SUFFIXES
+from .formats import SUFFIXES, partition_values, uncompressed_name
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".crc", "~")
+
+
+class DeniedError(FairkeepError):
+    """Object storage would not give what was asked for."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,9 @@ def shown(address: str) -> str:
         return address
     host, slash, path = rest.partition("/")
     path = path.partition("?")[0] if scheme.startswith("http") else path
-    return f"{scheme}://{host.rpartition('@')[2]}{slash}{path}"
+    if not scheme.startswith(("abfs", "wasb")):  # Azure writes the container before the @.
+        host = host.rpartition("@")[2]
+    return f"{scheme}://{host}{slash}{path}"
 
 
 @contextmanager
@@ -64,9 +72,11 @@ def open_file(address: str) -> Iterator[IO[bytes]]:
         yield copy
 
 
-def digests(stream: IO[bytes], size: int, earlier_size: int) -> tuple[str, str]:
+def digests(stream: IO[bytes], name: str, size: int, earlier_size: int) -> tuple[str, str]:
     """The digests of the first `size` bytes, and of the first `earlier_size` of those."""
     digest, found, done = hashlib.sha256(), [], 0
+    if folders := partition_values(name):  # Equal bytes in two partitions are different rows.
+        digest.update(repr(folders).encode())
     stream.seek(0)
     for end in (min(earlier_size, size), size):
         while data := stream.read(min(end - done, 1 << 20)):
@@ -81,7 +91,7 @@ def _is_log(path: str, folder: str | None) -> bool:
     parts = path[len(folder) :].split("/") if folder else [path.rpartition("/")[2]]
     if path.endswith(_UNFINISHED) or any(part.startswith((".", "_", "~$")) for part in parts):
         return False
-    return folder is None or path.lower().removesuffix(".gz").endswith(SUFFIXES)
+    return folder is None or uncompressed_name(path).endswith(SUFFIXES)
 
 
 def _local_files(pattern: str, root: Path) -> Iterator[File]:
@@ -100,10 +110,13 @@ def _local_files(pattern: str, root: Path) -> Iterator[File]:
             below = (p for p in path.rglob("*") if _is_log(p.as_posix(), path.as_posix()))
             paths.extend(p for p in below if not p.is_dir())
         elif stat.S_ISREG(status.st_mode):
-            # The change time catches a rewrite that kept the size and the modification time.
-            stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
             name = path.as_posix().removeprefix(inside).encode(errors="replace").decode()
-            yield File(str(path), name, status.st_size, status.st_mtime, stamp)
+            yield File(str(path), name, status.st_size, status.st_mtime, local_stamp(status))
+
+
+def local_stamp(status: os.stat_result) -> str:
+    # The change time catches a rewrite that kept the size and the modification time.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _remote_files(pattern: str) -> list[File]:
@@ -114,11 +127,15 @@ def _remote_files(pattern: str) -> list[File]:
         else:
             listed = system.find(path, detail=True).items()
             found = {p: i for p, i in listed if p == path or _is_log(p, path)}
-        # What the library strips from an address, such as a host, it needs again to open the file.
-        fixed = path[: next((at for at, c in enumerate(path) if c in "*?["), len(path))]
-        prefix = pattern[: pattern.find(fixed, pattern.index("://") + 2)]
+        # The library strips a host or an account from an address, and needs it to open the file.
+        wild = re.search(r"(^|/)[^/]*[*?\[].*", path)
+        ending = wild[0] if wild else ""
+        folder, prefix = (
+            path.removesuffix(ending).rstrip("/"),
+            pattern.rstrip("/").removesuffix(ending),
+        )
         return [
-            _remote_file(prefix + name, info)
+            _remote_file(prefix + name.removeprefix(folder), info)
             for name, info in found.items()
             if info["type"] == "file"
         ]
@@ -152,7 +169,7 @@ def _remote(address: str) -> Iterator[tuple[Any, str]]:
     except Exception as error:
         kind = type(error).__name__
         if isinstance(error, PermissionError) or "Credentials" in kind:
-            raise FairkeepError(
+            raise DeniedError(
                 f"access to {shown(address)} was denied; check the credentials in the environment"
             ) from None
         failure = FileNotFoundError if isinstance(error, FileNotFoundError) else OSError

@@ -1,41 +1,149 @@
-"""Tells a file's format from its first bytes, and reads the binary formats."""
+"""Tells a file's format from its first bytes, unpacks it, and reads Parquet."""
 
+import bz2
 import csv
 import gzip
+import lzma
 import re
+import sys
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from typing import IO, cast
+from dataclasses import replace
+from pathlib import PurePosixPath
+from typing import IO, Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-from python_calamine import CalamineError, CalamineWorkbook
 
 from ...fairness.errors import FairkeepError
 from .arrow import flattened
 from .delimited import read_delimited
-from .grid import HEAD_ROWS, find_layout, fit, is_footer
 from .records import read_json, read_json_lines
-from .sheet import Request, Sheet, UnusableFileError, locate, one_copy
+from .sheet import IncompleteFileError, Request, Sheet, column_key, one_copy
+from .workbooks import read_workbook
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".pq", ".xlsx")
-"""What is read from a folder, gzipped or not. A file named or globbed may have any ending."""
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
+SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".txt",
+    ".jsonl",
+    ".ndjson",
+    ".json",
+    ".parquet",
+    ".pq",
+    ".xlsx",
+    ".zip",
+)
+"""What is read from a folder, compressed or not. A file named or globbed may have any ending."""
+MAX_EMPTY_LINES = 2_000_000
+
+_COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\x28\xb5\x2f\xfd": zstd.open,
+    b"BZh9": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
 _CELLS_A_SHEET = 8_000_000
-_DAMAGE = (pa.ArrowException, CalamineError, gzip.BadGzipFile, EOFError, zlib.error, csv.Error)
-_DAMAGED = "it is damaged or still being written; it is read again when it changes"
+_DAMAGE = (
+    *(pa.ArrowException, csv.Error, EOFError, zlib.error),
+    *(gzip.BadGzipFile, zipfile.BadZipFile, zstd.ZstdError, lzma.LZMAError),
+)
+
+
+def uncompressed_name(name: str) -> str:
+    return re.sub(r"\.(gz|zstd?|bz2|xz)$", "", name.lower())
+
+
+def partition_values(name: str) -> dict[str, str | None]:
+    """The values in a path's folder names, as in `day=2026-03-14/`, by their `column_key`."""
+    pairs = (unquote(folder).partition("=") for folder in name.split("/")[:-1] if "=" in folder)
+    return {
+        column_key(key): None if value == "__HIVE_DEFAULT_PARTITION__" else value
+        for key, _, value in pairs
+    }
 
 
 def read_sheets(stream: IO[bytes], name: str, request: Request) -> Iterator[Sheet]:
     """The wanted columns of a file in any format, a bounded stretch at a time."""
+    folders = partition_values(name)
+    wanted = folders if request.columns is None else request.columns
+    constants = {c: folders[column_key(c)] for c in wanted if column_key(c) in folders}
+    rows = request.skip
     try:
-        if _peek(stream).startswith(b"\x1f\x8b"):
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=stream, mode="rb"))
-        yield from _reader_for(_peek(stream), name.lower().removesuffix(".gz"))(stream, request)
+        for sheet in _unpacked(stream, name, replace(request, optional=constants)):
+            rows += len(sheet.lines) + len(sheet.broken)
+            if sheet.settled - rows > max(MAX_EMPTY_LINES, 20 * rows):
+                raise FairkeepError(f"it has over {MAX_EMPTY_LINES:,} empty lines; remove them")
+            filled = {
+                column: pa.repeat(pa.scalar(value, pa.string()), len(sheet.lines))
+                for column, value in constants.items()
+                if column not in sheet.columns
+                or sheet.columns[column].null_count == len(sheet.lines)
+            }
+            yield replace(sheet, columns=sheet.columns | filled)
     except _DAMAGE:
         # The libraries' messages quote the offending row.
-        raise UnusableFileError(_DAMAGED) from None
+        raise IncompleteFileError.damaged() from None
+    except OSError as error:
+        # Arrow and bzip2 report damage as an OSError too, but without an error number.
+        if error.errno is None and type(error) is OSError:
+            raise IncompleteFileError.damaged() from None
+        raise
+
+
+def _unpacked(
+    stream: IO[bytes], name: str, request: Request, archived: bool = False
+) -> Iterator[Sheet]:
+    for mark, unpack in _COMPRESSIONS.items():
+        if _peek(stream).startswith(mark):
+            stream = unpack(stream)
+            break
+    head = _peek(stream)
+    if head.startswith(b"PK\x03\x04"):
+        archive = zipfile.ZipFile(stream)
+        if not {"xl/workbook.xml", "xl/workbook.bin", "mimetype"} & set(archive.namelist()):
+            if archived:
+                raise FairkeepError("it holds an archive inside an archive; unpack that one")
+            return _read_archive(archive, request)
+        stream.seek(0)
+    return _reader_for(head, uncompressed_name(name))(stream, request)
+
+
+def _read_archive(archive: zipfile.ZipFile, request: Request) -> Iterator[Sheet]:
+    """Each log in a zip file, with the lines numbered on from one to the next."""
+    members = [
+        member
+        for member in archive.infolist()
+        if uncompressed_name(member.filename).endswith(SUFFIXES)
+        and not any(
+            p.startswith((".", "_")) or p.lower().startswith("readme")
+            for p in PurePosixPath(member.filename).parts
+        )
+    ] or archive.infolist()[:1]
+    before = last = 0
+    for member in members:
+        if member.flag_bits & 1:
+            raise FairkeepError("it is encrypted; deliver it without a password")
+        try:
+            stream = archive.open(member)
+        except NotImplementedError:
+            raise FairkeepError(
+                "its kind of compression is not read; zip it with Deflate"
+            ) from None
+        for sheet in _unpacked(stream, member.filename, replace(request, skip=0), archived=True):
+            broken = [(line + before, cause) for line, cause in sheet.broken]
+            lines, settled = sheet.lines + before, sheet.settled + before
+            last = max(last, lines.max(initial=0), *(line for line, _ in broken[-1:]))
+            yield Sheet(sheet.columns, lines, broken, sheet.delimiter, settled)
+        before = last
 
 
 def _peek(stream: IO[bytes]) -> bytes:
@@ -49,7 +157,7 @@ def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], Request], Iterat
     if head.startswith(b"PAR1"):
         return _read_parquet
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _read_workbook
+        return read_workbook
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     if re.match(rb"\[\s*[{\]]|\{\s*[\r\n]", text):
         return read_json
@@ -60,35 +168,33 @@ def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], Request], Iterat
 
 
 def _read_parquet(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
-    try:
-        file = pyarrow.parquet.ParquetFile(stream)
-        names = flattened(file.schema_arrow.empty_table()).column_names
-        places = locate(names, request.columns)
-        used = list(dict.fromkeys(names[at] for copies in places.values() for at in copies))
-        file = pyarrow.parquet.ParquetFile(
-            stream, metadata=file.metadata, read_dictionary=_few_valued(file, used)
-        )
-        line = 1
-        # Asked for the whole file, Arrow keeps every row group that it has read.
-        for groups in _stretches(file, len(used)):
-            for batch in file.iter_batches(_CELLS_A_SHEET // len(used), groups, used):
-                table = flattened(pa.table(batch))
-                cells: dict[str, list[pa.Array]] = {name: [] for name in used}
-                for name, column in zip(table.column_names, table.columns, strict=True):
-                    cells.setdefault(name, []).append(column.chunk(0))
-                columns = {
-                    name: one_copy(
-                        name, [c for n in {names[at] for at in copies} for c in cells[n]]
-                    )
-                    for name, copies in places.items()
-                }
-                yield Sheet(columns, np.arange(line, line + len(batch)))
-                line += len(batch)
-    except OSError as error:
-        # Arrow reports damage as an OSError too, but without an error number.
-        if error.errno is None and type(error) is OSError:
-            raise UnusableFileError(_DAMAGED) from None
-        raise
+    file = pyarrow.parquet.ParquetFile(stream)
+    names = flattened(file.schema_arrow.empty_table()).column_names
+    places = request.locate(names)
+    used = list(dict.fromkeys(names[at] for copies in places.values() for at in copies))
+    # Spark writes instants in this type, and Arrow reads them with no zone.
+    in_utc = {column.path for column in file.schema if column.physical_type == "INT96"}
+    file = pyarrow.parquet.ParquetFile(
+        stream,
+        metadata=file.metadata,
+        read_dictionary=_few_valued(file, used),
+        coerce_int96_timestamp_unit="us",
+    )
+    line = 1
+    # Asked for the whole file, Arrow keeps every row group that it has read.
+    for groups in _stretches(file, len(used)):
+        for batch in file.iter_batches(_CELLS_A_SHEET // max(len(used), 1), groups, used):
+            table = flattened(pa.table(batch))
+            cells: dict[str, list[pa.Array]] = {name: [] for name in used}
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                values = column.cast(pa.timestamp("us", "UTC")) if name in in_utc else column
+                cells.setdefault(name, []).append(values.chunk(0))
+            columns = {
+                name: one_copy(name, [c for n in {names[at] for at in copies} for c in cells[n]])
+                for name, copies in places.items()
+            }
+            yield Sheet(columns, np.arange(line, line + len(batch)))
+            line += len(batch)
 
 
 def _few_valued(file: pyarrow.parquet.ParquetFile, used: list[str]) -> list[str]:
@@ -114,31 +220,3 @@ def _stretches(file: pyarrow.parquet.ParquetFile, width: int) -> Iterator[list[i
         if rows * width >= _CELLS_A_SHEET or group == file.num_row_groups - 1:
             yield groups
             groups, rows = [], 0
-
-
-def _read_workbook(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
-    book = CalamineWorkbook.from_filelike(stream)
-    sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in book.sheet_names)
-    tables = [
-        [list(map(_cell_text, row)) for row in sheet.to_python(skip_empty_area=False)]
-        for sheet in sheets
-        if sheet.height
-    ]
-    tables = [rows for rows in tables if any(map(any, rows[:HEAD_ROWS]))]
-    if not tables:
-        return
-    fits = [fit(rows[:HEAD_ROWS], request) for rows in tables]
-    if request.columns and sum(found == len(request.columns) for found, _ in fits) > 1:
-        raise FairkeepError("several of its worksheets have these columns; save each as a file")
-    rows = tables[fits.index(max(fits))]
-    layout = find_layout(rows[:HEAD_ROWS], request)
-    while len(rows) > layout.start and is_footer(rows[-1], len(layout.names)):
-        rows.pop()
-    yield layout.sheet(enumerate(rows[layout.start :], start=layout.start + 1))
-
-
-def _cell_text(cell: object) -> str:
-    # A spreadsheet keeps 15 digits, so a longer id is spelt as the rounded number that it is.
-    if isinstance(cell, float) and cell.is_integer():
-        return f"{cell:.15g}"
-    return str(cell)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from .arrow import flags, pc
-from .files import open_file, shown
+from .files import list_files, open_file, shown
 from .formats import read_sheets
 from .sheet import Request, Sheet
 from .times import Clock
@@ -29,7 +29,7 @@ def read_frame(
     limit: int | None = None,
     skip_broken: bool = False,
 ) -> pd.DataFrame:
-    """The named columns of a file in any supported form, under the names as given.
+    """The named columns of a file or a folder of files, under the names as given.
 
     Columns are categorical text, as spelt in the file, but for two kinds. Those in `numbers` are
     floats, unless they hold mostly words; `time` holds local times. With no quarantine to put it
@@ -39,16 +39,21 @@ def read_frame(
     request = Request(wanted and tuple(dict.fromkeys(wanted)), tuple(header) if header else None)
     clock = Clock(time, timezone, date_format) if time else None
     absent = None if missing is None else tuple(missing)
+    sheets, rows, place = [], 0, str(path)
+    files = [f.address for f in list_files([place], Path())] if Path(path).is_dir() else [place]
     try:
-        with open_file(str(path)) as stream:
-            sheets, rows = [], 0
-            for sheet in read_sheets(stream, str(path), request):
-                if sheet.broken and not skip_broken:
-                    raise FairkeepError("line {}: {}; mend or remove it".format(*sheet.broken[0]))
-                sheets.append(sheet)
-                rows += len(sheet.lines)
-                if limit and rows >= limit:
-                    break
+        for place in files:
+            with open_file(place) as stream:
+                for sheet in read_sheets(stream, place, request):
+                    if sheet.broken and not skip_broken:
+                        raise FairkeepError(
+                            "line {}: {}; mend or remove it".format(*sheet.broken[0])
+                        )
+                    sheets.append(sheet)
+                    rows += len(sheet.lines)
+                    if limit and rows >= limit:
+                        break
+        place = str(path)
         if not rows:
             raise FairkeepError("it has no rows; name a file of decisions")
         sheets = [sheet for sheet in sheets if len(sheet.lines)]
@@ -63,9 +68,9 @@ def read_frame(
         }
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         cause = error.strerror or "not found"
-        raise FairkeepError(f"{shown(str(path))}: {cause}; name a file that you can read") from None
+        raise FairkeepError(f"{shown(place)}: {cause}; name a file that you can read") from None
     except FairkeepError as error:
-        raise type(error)(f"{shown(str(path))}: {error}") from None
+        raise error.at(shown(place)) from None
     return pa.table(table).slice(0, limit).to_pandas()
 
 

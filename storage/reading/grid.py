@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ...fairness.errors import FairkeepError
-from .sheet import Request, Sheet, column_key, locate, one_copy
+from .sheet import Request, Sheet, column_key, one_copy
 
 HEAD_ROWS = 60
 """The header lies within this many rows of the top."""
@@ -66,7 +66,7 @@ def find_layout(head: Sequence[Row], request: Request) -> Layout:
         matches = _matches(head, request.columns or ())
         at = matches.index(max(matches)) if any(matches) else _first_full_row(head)
         names, start = tuple(head[at]), at + 1
-    return Layout(names, start, locate(names, request.columns))
+    return Layout(names, start, request.locate(names))
 
 
 def is_footer(row: Row, width: int) -> bool:

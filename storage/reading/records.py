@@ -11,11 +11,12 @@ import pyarrow.json
 
 from ...fairness.errors import FairkeepError
 from .arrow import as_text, flattened, pc
-from .sheet import Request, Sheet, UnusableFileError, column_key, locate
+from .sheet import IncompleteFileError, Request, Sheet, column_key, locate
 from .text import LONG_LINE, MAX_LINE, Block, decode, read_blocks
 
 MAX_DEPTH = 8
 MAX_DOCUMENT = 256 << 20
+MAX_OBJECTS = 2_000_000
 _SAMPLE_LINES = 20
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep; flatten it"
 # Numbers stay as written, so that long ids keep every digit.
@@ -29,7 +30,7 @@ def read_json_lines(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
         for whole in read_blocks(stream):
             if (block := whole.after(request.skip)).text:
                 sheet = _read_plain(block, request) or _sheet(_parsed(block))
-                yield replace(sheet, settled=block.settled)
+                yield replace(sheet, settled=block.settled, unfinished=not block.finished)
 
     return _wanted(sheets(), request)
 
@@ -37,12 +38,15 @@ def read_json_lines(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
 def read_json(stream: IO[bytes], request: Request) -> Iterator[Sheet]:
     """A list of records, alone or as the only such list in an object."""
     data = stream.read(MAX_DOCUMENT + 1)
-    if len(data) > MAX_DOCUMENT:
-        raise FairkeepError(f"it is a JSON document over {MAX_DOCUMENT >> 20} MB; use JSON Lines")
+    if len(data) > MAX_DOCUMENT or data.count(b"{") + data.count(b"[") > MAX_OBJECTS:
+        raise FairkeepError(
+            f"it is a JSON document of over {MAX_DOCUMENT >> 20} MB or {MAX_OBJECTS:,} objects; "
+            "use JSON Lines"
+        )
     try:
         document = _parse(decode(data))
     except json.JSONDecodeError as error:
-        raise UnusableFileError(f"it is not valid JSON at line {error.lineno}; mend it") from None
+        raise IncompleteFileError(f"it is not valid JSON at line {error.lineno}; mend it") from None
     except RecursionError:
         raise FairkeepError(_TOO_DEEP) from None
     if isinstance(document, dict):
@@ -68,7 +72,7 @@ def _wanted(sheets: Iterable[Sheet], request: Request) -> Iterator[Sheet]:
             columns[name] = _merged(copies, exact, len(sheet.lines))
         yield replace(sheet, columns=columns)
     if seen and not request.skip:
-        locate(list(seen), request.columns)
+        request.locate(list(seen))
 
 
 def _merged(copies: list[pa.Array], exact: pa.Array | None, rows: int) -> pa.Array:
@@ -129,7 +133,7 @@ def _read_plain(block: Block, request: Request) -> Sheet | None:
             record = _flat(json.loads(line))
             sample |= {key: value for key, value in record.items() if sample.get(key) is None}
         names = list(sample)
-        used = [names[at] for places in locate(names, request.columns).values() for at in places]
+        used = [names[at] for places in request.locate(names).values() for at in places]
     except (ValueError, AttributeError, RecursionError):
         return None
     for whole_numbers in (pa.int64(), pa.float64()):

@@ -5,19 +5,22 @@ from enum import StrEnum
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from ...fairness.attributes import is_category
 from ...fairness.data import UNKNOWN, Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key
 from .arrow import flags, pc
-from .sheet import Sheet
+from .sheet import Sheet, UnusableFileError
 from .times import Clock
 from .values import read_ids, read_labels, read_numbers
 from .vocabulary import Vocabulary
 
-_QUOTED_FROM = 5
-"""A value that fewer rows share may be a name in the wrong column, so no message quotes it."""
+MAX_LABEL = 1_000
+NEW_VALUE = "has a new value (list it as favorable, unfavorable or ignore)"
+NO_BAD_ROWS = pa.schema(
+    {"line": pa.int64(), "cause": pa.string(), "value": pa.string()}
+).empty_table()
 
 
 class Kind(StrEnum):
@@ -37,7 +40,8 @@ class Field:
     kind: Kind
     required: bool = False
     most: int | None = None
-    """The most distinct labels allowed."""
+    """The most distinct labels allowed in one file."""
+    attribute: bool = False
     told: Vocabulary | None = None
     strict: bool = False
     """Whether a value that `told` does not know makes its row bad."""
@@ -66,10 +70,11 @@ class Field:
 
 @dataclass(frozen=True)
 class Batch:
-    """Good rows in the store's columns, and the lines of bad ones by cause."""
+    """Rows in the store's columns."""
 
     rows: pa.Table
-    bad: dict[str, NDArray[np.int64]]
+    bad: pa.Table
+    """With a `cause` each, and a `value` where that is the cause; without the features."""
 
 
 def typed_rows(sheet: Sheet, fields: tuple[Field, ...], clock: Clock, missing: Missing) -> Batch:
@@ -87,10 +92,12 @@ def typed_rows(sheet: Sheet, fields: tuple[Field, ...], clock: Clock, missing: M
                 read = clock.read(values)
                 faults[f"{name} is not a date"] = read[0].is_null()
             case Kind.LABEL:
-                read = [read_labels(values, name, sheet.delimiter)]
-                field.limit(read[0].dictionary)
-                faults |= _unknown_labels(read[0], field)
+                read = [_labels(values, field, sheet.delimiter)]
+                if field.told and (field.strict or field.required):
+                    faults |= _unknown_labels(read[0], field, field.told)
             case Kind.NUMBER:
+                if values.type == pa.float32():  # Widened, 0.7 would fall short of a cutoff at 0.7.
+                    values = values.cast(pa.string())
                 numbers, words = read_numbers(values, name, missing, sheet.delimiter)
                 read, faults[f"{name} is not a number"] = [numbers], words.is_valid()
             case Kind.FEATURE:
@@ -100,37 +107,88 @@ def typed_rows(sheet: Sheet, fields: tuple[Field, ...], clock: Clock, missing: M
             faults[cause] = pc.or_kleene(read[0].is_null(), False if empty is None else empty)
         columns |= zip(field.stored, read, strict=True)
 
-    bad = {
-        cause: np.array([line for line, why in sheet.broken if why == cause])
-        for cause in dict.fromkeys(cause for _, cause in sheet.broken)
-    }
-    good = np.ones(len(sheet.lines), dtype=bool)
-    for cause, fault in faults.items():
-        if fault.true_count and (rows := flags(fault) & good).any():
-            bad[cause] = sheet.lines[rows]
-            good &= ~rows
-    table = pa.table(columns)
-    return Batch(table if good.all() else table.filter(good), bad)
+    table, cause = pa.table(columns), np.full(len(sheet.lines), -1, dtype=np.int8)
+    for number, fault in reversed(list(enumerate(faults.values()))):
+        if fault.true_count:
+            cause[flags(fault)] = number
+    good = cause < 0
+    if good.all() and not sheet.broken:
+        return Batch(table, NO_BAD_ROWS)
+    causes = pa.array(list(faults), pa.string()).take(cause[~good])
+    bad = _bad_rows(table.filter(~good).append_column("cause", causes), fields, sheet.broken)
+    return Batch(table.filter(good), _dated(bad, table))
 
 
-def _unknown_labels(labels: pa.DictionaryArray, field: Field) -> dict[str, pa.Array]:
-    if not field.told or not (field.strict or field.required):
-        return {}
+def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArray:
+    labels = read_labels(values, field.column, delimiter)
+    if labels.null_count and field.told and field.told.verdict("") != UNKNOWN:
+        labels = labels.dictionary_decode().fill_null("").dictionary_encode()
+    if (pc.max(pc.binary_length(labels.dictionary)).as_py() or 0) > MAX_LABEL:
+        raise FairkeepError(
+            f"the column {field.column!r} has a value of over {MAX_LABEL:,} characters; name a "
+            "column of categories"
+        )
+    field.limit(labels.dictionary)
+    distinct = len(labels.dictionary)
+    if field.attribute and field.most and distinct > max(20, 0.8 * len(labels)):
+        raise UnusableFileError(
+            f"nearly every row has its own value of {field.column!r}, as if it held names or ids; "
+            "check the order of the columns"
+        )
+    return labels
+
+
+def _unknown_labels(
+    labels: pa.DictionaryArray, field: Field, told: Vocabulary
+) -> dict[str, pa.Array]:
     values = labels.dictionary.to_pylist()
-    unknown = [at for at, value in enumerate(values) if field.told.verdict(value) == UNKNOWN]
+    unknown = [at for at, value in enumerate(values) if told.verdict(value) == UNKNOWN]
     if len(unknown) == len(values) > 1:
-        field.told.check(values)
-    places: dict[str, list[int]] = {}
-    for at in unknown:
-        if field.told.is_missing(values[at]):
-            cause = f"{field.column} is empty" if field.required else ""
-        else:
-            common = pc.equal(labels.indices, at).true_count >= _QUOTED_FROM
-            value = f" {values[at].strip()[:40]!r}" if common else ""
-            cause = f"{field.column} has a new value{value} (list it as favorable or unfavorable)"
-        places.setdefault(cause, []).append(at)
+        rows = np.bincount(labels.indices.drop_null(), minlength=len(values))
+        told.verdicts(dict(zip(values, rows, strict=True)))
+    empty = [at for at in unknown if told.is_missing(values[at])]
+    places = {
+        f"{field.column} is empty": empty if field.required else [],
+        f"{field.column} {NEW_VALUE}": [at for at in unknown if at not in empty],
+    }
     return {
         cause: pc.is_in(labels.indices, pa.array(at, pa.int32()))
         for cause, at in places.items()
-        if cause
+        if at
     }
+
+
+def _bad_rows(rows: pa.Table, fields: tuple[Field, ...], broken: list[tuple[int, str]]) -> pa.Table:
+    """Keeps of each what tells whether it could hide a breach, and no rare text of its verdicts."""
+    kept = {name: rows[name] for name in ("line", "cause")}
+    value = pa.chunked_array([pa.nulls(len(rows), pa.string())])
+    for field in (field for field in fields if field.kind is not Kind.FEATURE):
+        column = rows[field.name]
+        kept[field.name] = column = column.cast(pa.string()) if field.kind is Kind.LABEL else column
+        if field.told:
+            counts = pc.value_counts(column.drop_null()).to_pylist()
+            unlisted = [c for c in counts if field.told.verdict(c["values"]) == UNKNOWN]
+            common = [
+                c["values"] for c in unlisted if is_category(label_key(c["values"]), c["counts"])
+            ]
+            is_cause = pc.equal(rows["cause"], f"{field.column} {NEW_VALUE}")
+            shown = pc.and_(is_cause, pc.is_in(column, pa.array(common, pa.string())))
+            value = pc.if_else(shown, column, value)
+            hidden = pc.is_in(column, pa.array([c["values"] for c in unlisted], pa.string()))
+            kept[field.name] = pc.if_else(hidden, None, column)
+    lines = pa.table(
+        list(zip(*broken, strict=True)) or [[], []], schema=NO_BAD_ROWS.select([0, 1]).schema
+    )
+    return pa.concat_tables([pa.table(kept | {"value": value}), lines], promote_options="default")
+
+
+def _dated(bad: pa.Table, rows: pa.Table) -> pa.Table:
+    """Gives a row with no time that of the row before it, or else of the first."""
+    if "time" not in bad.column_names:
+        return bad
+    dated = rows.select(["line", "time"]).drop_null()
+    if not len(dated):
+        return bad
+    before = np.searchsorted(dated["line"].to_numpy(), bad["line"].to_numpy(), "right") - 1
+    times = pc.coalesce(bad["time"], dated["time"].take(before.clip(0)))
+    return bad.set_column(bad.column_names.index("time"), "time", times)

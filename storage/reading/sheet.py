@@ -1,10 +1,11 @@
 """What every format is read into: the wanted columns, not yet interpreted."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +25,14 @@ class UnusableFileError(FairkeepError):
     """The fault is the file's own, and not that of the settings."""
 
 
+class IncompleteFileError(UnusableFileError):
+    """The file may still be being written."""
+
+    @classmethod
+    def damaged(cls) -> Self:
+        return cls("it is damaged or still being written; it is read again when it changes")
+
+
 @dataclass(frozen=True)
 class Request:
     """What to take from a file."""
@@ -34,6 +43,13 @@ class Request:
     """The names of the file's columns, where it has none or they are to be replaced."""
     skip: int = 0
     """The lines that an earlier reading covered."""
+    optional: Collection[str] = ()
+    """The columns that the file may lack."""
+
+    def locate(self, names: Sequence[str]) -> dict[str, list[int]]:
+        present = set(map(column_key, names))
+        lacking = {name for name in self.optional if column_key(name) not in present}
+        return locate(names, self.columns and [c for c in self.columns if c not in lacking])
 
 
 @dataclass(frozen=True)
@@ -48,6 +64,8 @@ class Sheet:
     delimiter: str = ""
     settled: int = 0
     """The lines so far that cannot change if the file grows."""
+    unfinished: bool = False
+    """Whether it is a last line with no line end."""
     open_end: tuple[str, ...] = ()
     """The column that ends an unfinished last line, and so may hold only part of its value."""
 
@@ -72,18 +90,19 @@ def locate(names: Sequence[str], wanted: Sequence[str] | None) -> dict[str, list
         return exact
     found = {name: exact.get(name) or loose.get(column_key(name), []) for name in wanted}
     if absent := [name for name, places in found.items() if not places]:
-        raise MissingColumnError(_describe(absent, list(exact), len(absent) < len(found)))
+        raise _missing_columns(absent, list(exact))
     return found
 
 
-def _describe(absent: list[str], names: list[str], is_header: bool) -> str:
+def _missing_columns(absent: list[str], names: list[str]) -> MissingColumnError:
     cause = f"it has no column {', '.join(map(repr, absent[:8]))}"
-    if close := get_close_matches(absent[0], names, n=1):
-        return f"{cause}; did you mean {close[0]!r}?"
-    # Where nothing matched, the supposed header may be a row about a person.
-    if not is_header:
-        return f"{cause}; correct that or, with no header row, name its columns with header = [...]"
-    return f"{cause}; its columns are {', '.join(names[:20])}{', ...' * (len(names) > 20)}"
+    # The supposed header may be a row about a person, so only a near miss with no digit is quoted.
+    words = [name for name in names if not re.search(r"\d", name)]
+    if close := get_close_matches(absent[0], words, n=1, cutoff=0.75):
+        return MissingColumnError(cause, f"; did you mean {close[0]!r}?")
+    return MissingColumnError(
+        f"{cause}; correct that or, with no header row, name its columns with header = [...]"
+    )
 
 
 def one_copy(name: str, copies: Sequence[pa.Array]) -> pa.Array:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from ...fairness.errors import FairkeepError
@@ -43,6 +44,8 @@ class Column:
     date_format: str | None = None
     """The format to state, where day and month could be taken for each other."""
     doubt: str | None = None
+    by_period: bool = False
+    """Its dates are months or years."""
 
 
 def survey(
@@ -71,11 +74,16 @@ def _kind(name: str, values: pa.Array, date_format: str | None) -> tuple[str, di
         numbers = np.empty(0)
     numeric = len(numbers) > 0.9 * len(values)
     # Many numbers could be epoch times or day numbers, so those need a name that says so.
-    if not numeric or re.search(r"time|date|\b(at|ts|day|epoch)\b", column_key(name)):
+    if not numeric or re.search(
+        r"time|date|\b(at|ts|day|epoch|month|year|period)\b", column_key(name)
+    ):
         clock = Clock(name, date_format=date_format)
         try:
             if clock.read(values)[0].null_count < len(values) / 2:
-                return "dates", {"date_format": date_format or clock.spelling}
+                return "dates", {
+                    "date_format": date_format or clock.spelling,
+                    "by_period": not clock.has_days,
+                }
         except FairkeepError as error:
             if AMBIGUOUS in str(error):
                 return "dates", {"doubt": str(error)}
@@ -83,6 +91,20 @@ def _kind(name: str, values: pa.Array, date_format: str | None) -> tuple[str, di
         quartiles = np.quantile(numbers, [0.25, 0.5, 0.75], method="higher")
         return "numbers", {"quartiles": tuple(np.unique(quartiles).tolist())}
     return "text", {}
+
+
+def ids_return(paths: Sequence[str], id: str, time: str, header: Sequence[str] | None) -> bool:
+    """Whether over one id in fifty comes again at another time in these files."""
+    try:
+        frames = [
+            read_frame(path, [id, time], header=header, limit=SURVEY_ROWS, skip_broken=True)
+            for path in paths
+        ]
+    except FairkeepError:
+        return False
+    return bool(
+        pd.concat(frames).astype(object).dropna().drop_duplicates()[id].duplicated().mean() > 0.02
+    )
 
 
 def suggest(columns: list[Column], part: str) -> list[Column]:
@@ -95,7 +117,9 @@ def suggest(columns: list[Column], part: str) -> list[Column]:
                 c for c in named if _words(c.name) == "id"
             ]
         case "time":
-            dates = [c for c in [*named, *columns] if c.kind == "dates"]
+            dates = sorted(
+                (c for c in [*named, *columns] if c.kind == "dates"), key=lambda c: c.by_period
+            )
             return [c for c in dates if not re.search(r"birth|\bdob\b", _words(c.name))]
         case "groups":
             # An age in bands is kept in preference to the same age in years.

@@ -8,6 +8,7 @@ from ...fairness.errors import FairkeepError
 
 MAX_LINE = 1 << 20
 BLOCK_BYTES = 16 << 20
+_BLOCK_LINES = 500_000
 LONG_LINE = f"it has a line of more than {MAX_LINE >> 20} MB; write one short row a line"
 
 
@@ -52,7 +53,10 @@ def read_blocks(stream: IO[bytes]) -> Iterator[Block]:
     mark = data[:2] if data[:2] in (b"\xff\xfe", b"\xfe\xff") else b""
     data, line = data[len(mark) :], 0
     while data:
-        end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
+        # Lines cost memory too, so a block of very short ones is cut short.
+        lines = max(data.count(b"\n"), data.count(b"\r"))
+        most = max(len(data) * _BLOCK_LINES // max(lines, _BLOCK_LINES), 2 * MAX_LINE)
+        end = data.rfind(b"\n", 0, most) + 1 or data.rfind(b"\r", 0, most) + 1
         if not end and len(data) > MAX_LINE:
             raise FairkeepError(LONG_LINE)
         end = end + (end % 2 if mark else 0) or len(data)
@@ -60,4 +64,4 @@ def read_blocks(stream: IO[bytes]) -> Iterator[Block]:
             lines = text.count("\n") + (not text.endswith("\n"))
             yield Block(text, line + 1, line + lines)
             line += lines
-        data = data[end:] + stream.read(BLOCK_BYTES)
+        data = data[end:] + (stream.read(BLOCK_BYTES) if len(data) - end <= MAX_LINE * 2 else b"")

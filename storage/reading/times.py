@@ -23,9 +23,33 @@ _EARLIEST, _LATEST = np.datetime64("1971-01-01", "us"), np.datetime64("2200-01-0
 _PARTS = (
     r"(?i)^(?P<date>.*?)(?:(?:T|_|,? +(?:at )?)(?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)"
     r"(?::(?P<s>[0-5]\d(?:[.,]\d+)?))? *(?:(?P<half>[ap])\.?m\.?)?"
-    r" *(?P<zone>(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?)(?:\[.*\])?)?$"
+    r" *(?P<zone>(?P<us>(?:[ECMPAH]|AK)[SD]?T)|"
+    r"(?:Z|UTC|GMT)?(?:(?P<sign>[+-])(?P<zh>\d\d?):?(?P<zm>\d\d)?)?)(?:\[.*\])?)?$"
 )
 _THREE_NUMBERS = re.compile(r"(\d{1,4})([/. -]) ?(\d\d?)\2 ?(\d{1,4})\.?")
+_US_ZONES = {
+    "A": (-4, "America/Halifax"),
+    "E": (-5, "America/New_York"),
+    "C": (-6, "America/Chicago"),
+    "M": (-7, "America/Denver"),
+    "P": (-8, "America/Los_Angeles"),
+    "AK": (-9, "America/Anchorage"),
+    "H": (-10, "Pacific/Honolulu"),
+}
+"""By the abbreviation's first letters: the hours of standard time, and a zone that keeps it."""
+_PERIODS = (
+    "%Y",
+    "%Y-%m",
+    "%Y/%m",
+    "%m/%Y",
+    "%m-%Y",
+    "%m.%Y",
+    "%Y%m",
+    "%b %Y",
+    "%B %Y",
+    "%b-%Y",
+    "%b-%y",
+)
 AMBIGUOUS = "can be read in more than one order"
 
 
@@ -40,10 +64,15 @@ class Clock:
     """`dmy`, `mdy` or `ymd`, once dates such as 01/02/2026 have shown it."""
     spelling: str | None = None
     """That order as a `date_format`."""
+    has_days: bool = False
+    """Once a whole date has been read, a bare month or year is a date cut short."""
 
     def read(self, values: pa.Array) -> tuple[pa.Array, pa.Array]:
         """The local time of each value, null if unreadable; and in UTC those that named a zone."""
         moments, zoned = self._moments(plain(values, self.column))
+        if not self.has_days:
+            self.has_days = not np.isnat(moments).all()
+            moments = moments if self.has_days else _from_periods(plain(values, self.column))
         known = (moments >= _EARLIEST) & (moments < _LATEST)
         local = pa.array(moments, _NAIVE, mask=None if known.all() else ~known)
         if not zoned.any():
@@ -109,6 +138,10 @@ class Clock:
         dates = parts["date"].dictionary_encode()
         days = np.array(self._days(dates.dictionary.to_pylist()), dtype="datetime64[us]")
         moments = np.add(days[dates.indices.to_numpy()], _microseconds(seconds))
+        named = pc.utf8_upper(parts["us"])
+        for zone in filter(None, named.unique().to_pylist()):
+            rows = flags(pc.equal(named, zone))
+            moments[rows] = _in_utc(moments[rows], zone)
         return moments, flags(pc.not_equal(parts["zone"], ""))
 
     def _days(self, texts: list[str]) -> list[date | None]:
@@ -177,6 +210,24 @@ def _named_month(text: str) -> date | None:
         )
         return one if one == other else None
     return None
+
+
+def _in_utc(local: Moments, abbreviation: str) -> Moments:
+    """From a zone such as EST or EDT, or one such as ET that follows the season."""
+    hours, zone = _US_ZONES[re.sub("[SD]?T$", "", abbreviation)]
+    if abbreviation[-2] in "SD":
+        return local - np.timedelta64(hours + (abbreviation[-2] == "D"), "h")
+    zoned = pc.assume_timezone(pa.array(local), zone, ambiguous="earliest", nonexistent="latest")
+    return zoned.cast(_UTC).to_numpy(zero_copy_only=False)
+
+
+def _from_periods(values: pa.Array) -> Moments:
+    """Months or years, each as its first day, in whichever one spelling reads the most."""
+    encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
+    text = encoded.dictionary.to_pandas()
+    reads = [pd.to_datetime(text[:50], format=f, errors="coerce").count() for f in _PERIODS]
+    firsts = pd.to_datetime(text, format=_PERIODS[int(np.argmax(reads))], errors="coerce")
+    return firsts.to_numpy("datetime64[us]")[encoded.indices.to_numpy()]
 
 
 def _microseconds(seconds: NDArray[np.float64]) -> NDArray[np.timedelta64]:

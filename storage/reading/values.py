@@ -25,9 +25,17 @@ def plain(values: pa.Array, column: str) -> pa.Array:
         raise FairkeepError(f"the column {column!r} holds lists; give each item its own column")
     if isinstance(kind, pa.UuidType):
         return pa.array([value and str(value) for value in values.to_pylist()], pa.string())
+    if pa.types.is_decimal(kind):
+        return _without_padding(values.cast(pa.string()))
     if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_temporal(kind):
         return values
     return values if kind == pa.bool_() else pc.utf8_trim_whitespace(values.cast(pa.string()))
+
+
+def _without_padding(text: pa.Array) -> pa.Array:
+    """Decimals as people write them: Arrow spells 7 as 7.0000000000, and 0 as 0E-10."""
+    text = pc.replace_substring_regex(text, r"^0E-\d+$", "0")
+    return pc.replace_substring_regex(text, r"^(-?\d+)(?:(\.\d*[1-9])0*|\.0*)$", r"\1\2")
 
 
 def without_missing(text: pa.Array, missing: Missing) -> pa.Array:
@@ -56,13 +64,13 @@ def read_ids(values: pa.Array, column: str, missing: Missing) -> tuple[pa.Array,
     if not pc.match_substring(ids, ".").true_count:
         return ids, pa.repeat(False, len(ids))
     rounded = pc.match_substring_regex(ids, r"^\d\.\d+[eE]\+\d+$")
-    return pc.replace_substring_regex(ids, r"^(\d+)\.0$", r"\1"), rounded
+    return pc.replace_substring_regex(ids, r"^(\d+)\.0+$", r"\1"), rounded
 
 
 def read_labels(values: pa.Array, column: str, delimiter: str) -> pa.DictionaryArray:
     """Labels as the file spells them, each distinct one held once."""
     encoded = values if pa.types.is_dictionary(values.type) else None
-    if encoded is None:
+    if encoded is None or pa.types.is_decimal(values.type.value_type):
         encoded = (
             values if values.type == pa.string() else plain(values, column)
         ).dictionary_encode()

@@ -1,11 +1,13 @@
 """What the values of a decision or outcome column mean, one value at a time."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from ...fairness.data import UNKNOWN, Missing
 from ...fairness.labels import as_favorable, opposites
@@ -14,39 +16,43 @@ from ...settings import Favorable
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """With no `unfavorable`, every value that is neither favorable nor missing is unfavorable."""
+    """With no `unfavorable`, a value that is in no list and is not missing is unfavorable."""
 
     column: str
     favorable: tuple[str, ...]
     unfavorable: tuple[str, ...] | None
     missing: Missing
+    ignore: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, told: Favorable, missing: Missing) -> Self:
         unfavorable = told.unfavorable or opposites(told.favorable)
-        return cls(told.column, told.favorable, unfavorable, missing)
+        return cls(told.column, told.favorable, unfavorable, missing, told.ignore)
 
     def verdict(self, value: str | None) -> int:
-        """1, 0 or UNKNOWN."""
+        """1, 0, IGNORED or UNKNOWN."""
         return UNKNOWN if value is None else _verdict(self, value)
 
     def is_missing(self, value: str | None) -> bool:
-        return Vocabulary(self.column, self.favorable, None, self.missing).verdict(value) == UNKNOWN
+        return replace(self, unfavorable=None).verdict(value) == UNKNOWN
 
-    def check(self, values: Iterable[str]) -> None:
-        """Refuses a favorable value that matches none of a column's several values."""
-        held = pd.Series(list(values), dtype=object)
-        as_favorable(
-            held, self.favorable, self.unfavorable, column=self.column, missing=self.missing
+    def verdicts(self, rows: Mapping[str, int]) -> NDArray[np.int8]:
+        """For a whole column's values, with the rows of each.
+
+        Refuses a favorable value that matches none, and several values whose meaning is not given.
+        """
+        return as_favorable(
+            pd.Series(list(rows), dtype=object),
+            self.favorable,
+            self.unfavorable,
+            self.ignore,
+            column=self.column,
+            missing=self.missing,
+            weights=list(rows.values()),
         )
 
 
 @lru_cache(maxsize=4096)
 def _verdict(told: Vocabulary, value: str) -> int:
     # Beside the favorable values alone, so that no other row changes what this one means.
-    values = pd.Series([value, *told.favorable], dtype=object)
-    return int(
-        as_favorable(
-            values, told.favorable, told.unfavorable, column=told.column, missing=told.missing
-        )[0]
-    )
+    return int(told.verdicts(dict.fromkeys([value, *told.favorable], 1))[0])

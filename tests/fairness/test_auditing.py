@@ -35,7 +35,16 @@ def random_log(seed, size=2_000):
 
 def test_propublicas_error_rates(shared_data):
     log = pd.read_csv(shared_data / "compas" / "compas-scores-two-years.csv")
-    result = audit(log, ["race"], "score_text", "Low", "two_year_recid", 0, score="decile_score")
+    result = audit(
+        log,
+        ["race"],
+        "score_text",
+        "Low",
+        "two_year_recid",
+        0,
+        score="decile_score",
+        unfavorable=["Medium", "High"],
+    )
     found = {group.by["race"]: group for group in result.groups}
     for race, (fpr, fnr) in {
         "African-American": (44.85, 27.99),

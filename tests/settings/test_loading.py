@@ -44,7 +44,7 @@ def test_a_file_saved_by_notepad_loads(tmp_path):
         (LEAST.replace("groups", "gruops"), "monitors.hiring.gruops; did you mean groups?"),
         (LEAST.replace("favorable", "favourable"), "did you mean favorable?"),
         (LEAST.replace("monitors", "monitor"), "did you mean monitors?"),
-        (LEAST.replace('id = "applicant"', ""), "monitors.hiring.id is required"),
+        (LEAST.replace("time =", "# "), "monitors.hiring.time is required"),
         (LEAST.replace('{ column = "hired", favorable = "yes" }', '"hired"'), "must be a table"),
         (LEAST.replace("decision =", "# "), "add decision = "),
         (LEAST.replace("monitors.hiring", 'monitors."../x"'), "rename the monitor"),

@@ -9,8 +9,9 @@ import pytest
 
 from fairkeep.settings import Settings
 from fairkeep.storage import queries
+from fairkeep.storage.erasure import forget
 from fairkeep.storage.ingest import ingest
-from fairkeep.storage.store import open_store
+from fairkeep.storage.store import open_store, transaction
 
 TODAY = date(2026, 12, 31)
 DEFAULTS = {
@@ -53,6 +54,10 @@ class Project:
     def ingest(self, today=TODAY, **options):
         with open_store(self.monitor) as con:
             return ingest(con, self.monitor, today=today, **options)
+
+    def forget(self, **who):
+        with open_store(self.monitor) as con, transaction(con):
+            return forget(con, self.monitor, **who)
 
     def ask(self, query, end=TODAY, **options):
         with open_store(self.monitor) as con:

@@ -4,7 +4,6 @@ import pandas as pd
 import pytest
 
 from fairkeep.storage import store
-from fairkeep.storage.erasure import forget
 from fairkeep.storage.store import open_store
 
 FEEDS = """
@@ -20,7 +19,7 @@ def deliver(project, log, name):
     project.write(f"logs/{name}.csv", log.drop(columns=["sex", "good"]))
     project.write(f"outcomes/{name}.csv", log[["id", "good"]])
     project.write(f"people/{name}.csv", log[["who", "sex"]].sort_values(["who", "sex"]))
-    return project.ingest()
+    return project.ingest(date(2026, 3, 10))
 
 
 @pytest.fixture
@@ -46,7 +45,7 @@ def traces(project):
 @pytest.mark.parametrize("who", [{"person": " QZX-person"}, {"id": "QZX-decision"}])
 def test_forgetting_leaves_no_byte_and_keeps_the_rows_out(new_project, marked, who):
     project, log = marked
-    assert forget(project.monitor, **who) == 3
+    assert project.forget(**who) == 3
     assert traces(project) == []
     assert deliver(project, log[::-1], "again").left_out >= 2
     assert traces(project) == []
@@ -59,7 +58,7 @@ def test_forgetting_leaves_no_byte_and_keeps_the_rows_out(new_project, marked, w
 
 def test_a_forgotten_persons_later_decisions_stay_out_of_every_feed(marked):
     project, log = marked
-    forget(project.monitor, person="QZX-person")
+    project.forget(person="QZX-person")
     assert deliver(project, log[:1].assign(id="QZX-decision-2"), "later").left_out == 3
     assert traces(project) == []
 
@@ -72,7 +71,7 @@ def test_an_erasure_that_was_cut_short_is_finished_by_the_next_run(marked, monke
     with monkeypatch.context() as patch:
         patch.setattr(store.Path, "replace", stop)
         with pytest.raises(KeyboardInterrupt):
-            forget(project.monitor, person="QZX-person")
+            project.forget(person="QZX-person")
     project.ingest()
     assert (traces(project), project.health().rows) == ([], 7)
 
@@ -84,6 +83,8 @@ def test_retention_erases_rows_and_keeps_their_counts(marked):
     counts = project.figures()[0]
     project.configure(FEEDS + "retention_days = 30")
     old = log["at"] < "2026-03-04"
+    project.ingest(date(2026, 3, 27))
+    assert project.ingest(date(2026, 4, 2)).expired == 0
     assert project.ingest(date(2026, 4, 3)).expired == old.sum() > 0
     assert traces(project) == []
     assert project.decisions().id.tolist() == log.id[~old].tolist()
@@ -102,5 +103,7 @@ def test_a_run_dated_far_ahead_expires_nothing_early(new_project, make_log):
 def test_only_named_columns_are_stored_and_a_dropped_one_leaves_the_bytes(marked):
     project, _ = marked
     project.configure(FEEDS.replace('["town"]', "[]"))
-    project.ingest()
+    project.ingest(date(2026, 3, 10))
+    assert traces(project) == SECRETS
+    project.ingest(date(2026, 3, 17))
     assert traces(project) == [b"QZX-decision", b"QZX-person", b"QZX-sex"]

@@ -10,6 +10,7 @@ from pydantic import TypeAdapter
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.storage import counting, intake
 from fairkeep.storage.health import FeedHealth, Ingested
+from fairkeep.storage.reading.rows import NEW_VALUE
 
 FULL = """
 groups = ["sex", "age"]
@@ -47,7 +48,7 @@ def test_compas_gives_propublicas_table(new_project, shared_data):
         groups = ["race", "sex"]
         score = "decile_score"
         features = ["priors_count", "c_charge_degree"]
-        decision = {{ column = "score_text", favorable = "Low" }}
+        decision = {{ column = "score_text", favorable = "Low", unfavorable = ["Medium", "High"] }}
         outcome = {{ column = "two_year_recid", favorable = 0 }}""")
     assert project.ingest().added == 7214
     cells = project.counts().groupby(["race", "outcome", "selected"]).n.sum()
@@ -210,7 +211,7 @@ def test_bad_rows_are_quarantined_with_file_line_and_cause(new_project, make_log
         "x1,2026-02-30,F,no,1": "at is not a date",
         ",2026-03-01,F,no,1": "id is empty",
         "x2,2026-03-01,F,N/A,1": "hired is empty",
-        "x3,2026-03-01,F,Smith,1": "hired has a new value (list it as favorable or unfavorable)",
+        "x3,2026-03-01,F,Smith,1": f"hired {NEW_VALUE}",
         "x4,2026-03-01,F,no,high": "score is not a number",
         "x5,2026-03-01": "too few fields",
         'x6,2026-03-01,"F,no,1': "a quote is not closed",
@@ -246,7 +247,7 @@ def test_a_new_decision_value_waits_until_it_is_listed(new_project, make_log):
     project = loaded(new_project, log, told.format('"offer"'))
     project.write("logs/b.csv", make_log(first_id=100).assign(hired="fast track"))
     [refusal] = project.ingest().refused
-    assert "hired has a new value 'fast track'" in refusal.cause
+    assert "hired has a new value (" in refusal.cause
     project.configure(told.format('["offer", "fast track"]'))
     assert project.ingest().added == 60
     assert project.counts().query("selected").n.sum() == 60 + (log.hired == "offer").sum()
@@ -347,7 +348,7 @@ def test_changed_settings_keep_the_rows_of_files_that_are_gone_or_older(new_proj
     assert len(rows) == project.counts().n.sum() == 62
     assert rows.loc["gone", ["day", "sex", "selected"]].tolist() == [
         pd.Timestamp("2026-03-02"),
-        "F",
+        "Female",
         True,
     ]
 
@@ -378,7 +379,7 @@ def test_an_earlier_decision_columns_values_must_be_listed(new_project, make_log
     (project.root / "logs/a.csv").unlink()
     project.write("logs/b.csv", make_log(first_id=100).replace(words))
     project.configure(told.format("good", f'"{words["yes"]}"'))
-    with pytest.raises(FairkeepError, match="stored rows have 'in', 'out' for 'good'"):
+    with pytest.raises(FairkeepError, match=r"stored rows have values of 'good' .* 'in', 'out'"):
         project.ingest()
     listed = f'["in", "{words["yes"]}"], unfavorable = ["out", "{words["no"]}"]'
     project.configure(told.format("good", listed))

@@ -75,7 +75,8 @@ def test_score_bins_suit_any_scale_and_keep_the_mean(new_project, make_log, scal
 @pytest.mark.parametrize(
     ("cutoff", "rule"),
     [
-        ("", lambda score: score > score.median()),
+        ('favorable = "high"', lambda score: score > score.median()),
+        ('favorable = "low"', lambda score: score < score.median()),
         ("cutoff = { at_least = 3 }", lambda score: score >= 3),
         ("cutoff = { at_most = 3 }", lambda score: score <= 3),
     ],

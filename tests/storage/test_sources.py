@@ -16,6 +16,7 @@ import pandas as pd
 import pytest
 import sqlalchemy
 from moto.server import ThreadedMotoServer
+from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from fairkeep.fairness.errors import FairkeepError
 
@@ -138,6 +139,16 @@ def test_database_errors_name_the_cause_and_no_secret(
     assert PASSWORD not in str(raised.value)
 
 
+def test_upper_case_columns_of_a_dialect_that_lowers_their_names(
+    new_project, postgres, monkeypatch
+):
+    monkeypatch.setenv("TEST_DB", postgres)
+    monkeypatch.setattr(PGDialect, "requires_name_normalize", True)  # As Oracle and Snowflake do.
+    text = """SELECT 1 AS "ID", DATE '2026-03-01' AS "AT", 'F' AS "SEX", true AS "HIRED",
+        0.5 AS "SCORE" """
+    assert new_project(query(text)).ingest().added == 1
+
+
 def test_a_missing_driver_names_its_install_command(new_project, postgres, monkeypatch):
     monkeypatch.setenv("TEST_DB", postgres)
     monkeypatch.setitem(sys.modules, "psycopg", None)
@@ -196,6 +207,16 @@ def test_object_storage_is_read_like_a_folder(new_project, make_log, bucket, log
     bucket.put_object(Key="logs/a.csv", Body=log[:30].to_csv())
     assert project.ingest().files == 1
     assert project.figures() == clean_figures(new_project, log)
+
+
+def test_an_archived_object_is_refused_alone_until_it_is_restored(new_project, make_log, bucket):
+    log, project = make_log(), new_project('logs = "s3://decisions/logs"')
+    bucket.put_object(Key="logs/a.csv", Body=log[:10].to_csv(), StorageClass="GLACIER")
+    bucket.put_object(Key="logs/b.csv", Body=log[10:].to_csv())
+    done = project.ingest()
+    assert (done.added, [each.file for each in done.refused]) == (50, ["s3://decisions/logs/a.csv"])
+    bucket.Object("logs/a.csv").restore_object(RestoreRequest={"Days": 1})
+    assert (project.ingest().added, project.health().refused) == (10, ())
 
 
 @pytest.mark.parametrize("logs", [".", "20*"])

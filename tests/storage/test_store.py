@@ -11,7 +11,6 @@ import pytest
 
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.storage.backup import backup, restore
-from fairkeep.storage.erasure import forget
 from fairkeep.storage.ingest import ingest
 from fairkeep.storage.schema import MIGRATIONS, migrate
 from fairkeep.storage.store import beside, open_store
@@ -21,7 +20,7 @@ import pickle, resource, sys
 from datetime import date
 from fairkeep.storage.erasure import forget
 from fairkeep.storage.ingest import ingest
-from fairkeep.storage.store import open_store
+from fairkeep.storage.store import open_store, transaction
 
 monitor, room = pickle.load(sys.stdin.buffer)
 resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
@@ -29,7 +28,8 @@ print("ready", flush=True)
 try:
     with open_store(monitor) as con:
         ingest(con, monitor, today=date(2026, 12, 31))
-    forget(monitor, id="a00001")
+    with open_store(monitor) as con, transaction(con):
+        forget(con, monitor, id="a00001")
 except OSError:
     sys.exit(7)
 """
@@ -49,7 +49,7 @@ def start(project, room=2**40):
 
 def finished(project):
     project.ingest()
-    forget(project.monitor, id="a00001")
+    project.forget(id="a00001")
     return project.figures()
 
 
@@ -98,7 +98,7 @@ def test_any_monitor_name_makes_a_store(new_project, make_log, name):
     project = new_project(name=name)
     project.write("logs/a.csv", make_log())
     project.ingest()
-    assert (forget(project.monitor, id="a00001"), project.health().rows) == (1, 59)
+    assert (project.forget(id="a00001"), project.health().rows) == (1, 59)
 
 
 def test_files_are_private_even_in_an_open_folder(new_project, make_log):

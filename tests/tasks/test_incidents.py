@@ -9,8 +9,8 @@ from fairkeep.flows.pipeline import run_monitors
 from fairkeep.storage.figures import read_figures
 from fairkeep.storage.ledger import Kind
 from fairkeep.storage.store import open_store
-from fairkeep.tasks.forget import erase
 from fairkeep.tasks.review import Signature, acknowledge
+from fairkeep.tasks.upkeep import erase
 from fairkeep.tasks.verify import verify
 from support import MONITOR, Employer
 
@@ -84,7 +84,7 @@ def test_acknowledging_and_snoozing_quiet_the_reminders(watcher, receiver):
     nights(watcher, 2, test_drop=0.6)
     assert receiver.events == ["alarm", "reminded"]
     acknowledge(watcher.monitor, "hiring-i1", SIGNED)
-    watcher.work(30, n=200, test_drop=0.6)
+    watcher.work(30, n=1000, test_drop=0.6)
     assert watcher.night().incidents[0].acknowledged_by == "on call"
     assert receiver.events == ["alarm", "reminded"]
     assert len(watcher.record.incident("hiring-i1").all(Kind.SNOOZED, Kind.ACKNOWLEDGED)) == 2
@@ -242,12 +242,11 @@ def test_forgetting_leaves_no_trace_and_a_whole_ledger(watcher):
 
 @pytest.mark.parametrize("left", [None, "A"])
 def test_a_calm_past_does_not_hide_an_attribute_that_has_gone(watcher, receiver, left):
-    watcher.work(4, edit=lambda log: log.assign(group=left))
-    assert watcher.night().state == "within"
-    assert nights(watcher, 2, edit=lambda log: log.assign(group=left)).state == "stale"
+    watcher.work(7, edit=lambda log: log.assign(group=left))
+    assert watcher.night().state == "inconclusive"
     [alert] = receiver.accepted
-    assert alert["lines"] == ["After 2026-01-07, group is missing or the same for every decision."]
-    assert nights(watcher, 1).state == "within"
+    assert any(line.startswith("After 2026-01-07, group B has all but") for line in alert["lines"])
+    assert nights(watcher, 7).state == "within"
 
 
 def test_a_rare_group_may_stay_away_for_weeks(employer, receiver):
@@ -259,11 +258,11 @@ def test_a_rare_group_may_stay_away_for_weeks(employer, receiver):
 
 
 def test_outcomes_that_stop_blind_only_a_check_that_needs_them(watcher):
-    watcher.work(6, edit=lambda log: log.assign(qualified=None))
+    watcher.work(7, edit=lambda log: log.assign(qualified=None))
     assert watcher.night().state == "within"
     watcher.configure("remedies = []\ntolerance = { equal_opportunity = 0.2 }", monitor=COUNTS_ONLY)
     status = watcher.night()
-    assert (status.state, status.incidents[0].problem) == ("stale", "blind")
+    assert (status.state, status.incidents[0].problem) == ("inconclusive", "blind")
 
 
 def test_a_log_that_always_comes_late_or_broken_is_told_once(watcher, receiver):
@@ -271,7 +270,7 @@ def test_a_log_that_always_comes_late_or_broken_is_told_once(watcher, receiver):
         watcher.work(1, n=rows, edit=lambda log: log.assign(decided_at="soon"))
         watcher.work(1)
         run_monitors(watcher.settings, watcher.day + timedelta(days=5))
-    assert receiver.events == ["opened", "opened"]
+    assert receiver.events == ["opened", "opened", "resolved"]  # Its delay has been learnt.
 
 
 def test_retraining_tries_again_once_rows_or_outcomes_come_even_on_the_same_day(employer):
@@ -310,10 +309,10 @@ def test_loosening_the_tolerance_is_not_called_a_recovery(watcher, receiver):
 
 
 def test_a_median_that_nobody_exceeds_asks_for_a_cutoff(employer):
-    employer.configure(monitor=MONITOR.replace("decision =", "# "))
+    employer.configure('favorable = "high"', monitor=MONITOR.replace("decision =", "# "))
     employer.work(1, edit=lambda log: log.assign(score=np.where(log["score"] > 0.1, 5, 3)))
     [night] = run_monitors(employer.settings, employer.day)
-    assert night.failure.endswith("add cutoff = { at_least = 5 }")
+    assert night.failure.endswith("use cutoff = { at_least = 5 }")
 
 
 def test_a_breach_is_not_over_because_its_attribute_went_blank(watcher):
@@ -331,7 +330,7 @@ def test_a_breach_is_not_over_because_its_attribute_went_blank(watcher):
     [
         (
             lambda log: log.assign(group=log["group"].where(log["group"] != "B")),
-            "logged as unknown",
+            "group B has all but vanished",
         ),
         (lambda log: log.assign(hired="no"), "No decision after 2026-01-07 is favorable"),
     ],
@@ -342,9 +341,9 @@ def test_a_lost_group_among_several_or_an_end_to_selection_is_noticed(employer, 
 
     employer.configure("remedies = []", monitor=COUNTS_ONLY)
     employer.work(7, edit=three)
-    employer.work(5, edit=lambda log: edit(three(log)))
+    employer.work(7, edit=lambda log: edit(three(log)))
     status = employer.night()
-    assert status.state == "stale"
+    assert status.state == "inconclusive"
     assert said in status.incidents[0].summary
 
 

@@ -145,7 +145,14 @@ def test_one_decision_a_day_is_enough_in_time():
 
 def test_compas_alarms_by_race(shared_data):
     frame = pd.read_csv(shared_data / "compas" / "compas-scores-two-years.csv")
-    [alarm] = backtest(frame, "compas_screening_date", ["race"], "score_text", "Low").alarms
+    [alarm] = backtest(
+        frame,
+        "compas_screening_date",
+        ["race"],
+        "score_text",
+        "Low",
+        unfavorable=["Medium", "High"],
+    ).alarms
     assert (alarm.group.by, alarm.cleared) == ({"race": "African-American"}, None)
     assert alarm.date < date(2013, 4, 1)
 

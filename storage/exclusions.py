@@ -1,0 +1,105 @@
+"""The rows that were delivered and are in no figure: quarantined, replaced or in a refused file."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+from pathlib import PurePosixPath
+
+import numpy as np
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from ..fairness.blind_spots import MOST_CAUSES
+from ..fairness.data import Counts, Excluded
+from ..settings import Monitor
+from .basis import Basis
+from .counting import selected_by_score, within
+from .feeds import joined, label_fields
+from .queries import current_basis, is_decided, shared_columns
+from .reading.arrow import flags, pc
+from .store import quoted
+
+REFUSED = "their file was refused"
+_REPLACED = "later rows with the same id replaced them"
+_FIXES = {
+    REFUSED: "Mend the file, or withdraw it.",
+    _REPLACED: "If people apply again under one id, name that column as person, and not as id.",
+}
+_FEWEST_BYTES_A_ROW = 4
+
+
+def load_excluded(
+    con: DuckDBPyConnection, monitor: Monitor, start: date, end: date
+) -> list[Excluded]:
+    """Those of these days, by cause. A row of no known day counts on the last."""
+    basis, days = current_basis(con, monitor), within([(start, end)])
+    selected = selected_by_score(monitor, basis)
+    quarantined = f"""SELECT q.* REPLACE (coalesce(time, last_day, DATE '{end}') AS time), 1 AS n
+        FROM quarantine q JOIN readings ON number = reading
+        WHERE feed = 'logs' AND refusal IS NULL"""
+    mended = f"""FROM decisions d
+        WHERE d.key = q.key AND d.reading >= q.reading AND d.time >= '{start}'"""
+    # A row of the same time is a correction. One of a later time may be another decision.
+    replaced = f"""SELECT r.* EXCLUDE (displaced_by), '{_REPLACED}' AS cause, 1 AS n
+        FROM replaced_decisions r
+        WHERE {days} AND {is_decided(monitor, basis, selected)}
+            AND EXISTS (
+                FROM decisions d WHERE d.key = r.key AND d.time > r.time AND d.time >= '{start}'
+            )
+        QUALIFY row_number() OVER (PARTITION BY key, time ORDER BY reading DESC, line DESC) = 1"""
+    parts = [f"FROM ({quarantined}) q WHERE {days} AND NOT EXISTS ({mended})", replaced]
+    parts += [
+        f"SELECT TIMESTAMP '{day}' AS time, '{REFUSED}' AS cause, {rows} AS n"
+        for day, rows in _refused(con, end).items()
+        if day >= start
+    ]
+    rows = joined(con, monitor, " UNION ALL BY NAME ".join(f"({part})" for part in parts))
+    labels = ", ".join(map(quoted, label_fields(monitor)))
+    cells = con.sql(
+        f"""SELECT time::DATE AS day, cause, coalesce(value, '') AS value, sum(n)::BIGINT AS n,
+            coalesce({selected}, false) AS selected, {labels},
+            {"decision" if monitor.decision else "score"} IS NOT NULL AS decided
+        FROM ({rows}) GROUP BY ALL ORDER BY ALL"""
+    ).to_arrow_table()
+    return list(_by_cause(cells, monitor, basis)) if len(cells) else []
+
+
+def _by_cause(cells: pa.Table, monitor: Monitor, basis: Basis) -> Iterator[Excluded]:
+    # A group may have no row but these.
+    labels = {}
+    for name in label_fields(monitor):
+        totals = cells.group_by(name).aggregate([("n", "sum")]).drop_null().to_pydict()
+        labels[name] = dict(zip(totals[name], totals["n_sum"], strict=True)) | basis.labels[name]
+    n = cells["n"].to_numpy()
+    counts = Counts(**shared_columns(cells, monitor, labels, banded=False), n=n, first=n)
+    meaning = pc.dictionary_encode(cells["value"]).combine_chunks().indices.to_numpy() % MOST_CAUSES
+    causes, decided = cells["cause"].to_numpy(), flags(cells["decided"].combine_chunks())
+    for cause, value, known in sorted(set(zip(causes, meaning, decided, strict=True))):
+        rows = counts.take((causes == cause) & (meaning == value) & (decided == known))
+        fix = _FIXES.get(cause, "`fairkeep quarantine` lists them.")
+        yield Excluded(
+            cause,
+            fix,
+            rows if known else replace(rows, selected=np.zeros(len(rows), bool)),
+            bool(known),
+        )
+
+
+def _refused(con: DuckDBPyConnection, end: date) -> dict[date, int]:
+    """About how many rows the refused files hold, by their last day, going by their sizes."""
+    files = con.execute(
+        """SELECT path, refusal IS NOT NULL, max(size), sum(rows), max(last_day), min(first_day)
+        FROM readings WHERE feed = 'logs' AND NOT waiting GROUP BY path, edition, 2"""
+    ).fetchall()
+    taken: dict[str, np.ndarray] = {}
+    for path, refused, size, rows, *_ in files:
+        if rows and not refused:
+            suffix = PurePosixPath(path).suffix
+            taken[suffix] = taken.get(suffix, 0) + np.array([size, rows])
+    found: dict[date, int] = {}
+    for path, refused, size, _, last_day, first_day in files:
+        if refused and (first_day or end) <= end:
+            sizes, rows = taken.get(PurePosixPath(path).suffix, (_FEWEST_BYTES_A_ROW, 1))
+            day = min(last_day or end, end)
+            found[day] = found.get(day, 0) + round(size * rows / max(sizes, 1))
+    return found

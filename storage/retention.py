@@ -1,0 +1,77 @@
+"""Erases the rows that are past retention, and keeps their counts."""
+
+from datetime import date, timedelta
+
+from duckdb import DuckDBPyConnection
+
+from ..fairness.attributes import FEWEST_ROWS, is_category
+from ..fairness.labels import label_key
+from ..settings import Monitor
+from .basis import Basis
+from .counting import count_labels
+from .feeds import feeds_of, label_fields, replaced
+from .store import quoted, request_scrub, scalar
+
+
+def horizon(basis: Basis, today: date) -> date | None:
+    """The first day whose rows are kept."""
+    # A run dated ahead, perhaps by a slip, must not destroy rows that are still due to be kept.
+    today = min(today, date.today())
+    return today - timedelta(basis.retention_days) if basis.retention_days else None
+
+
+def expire(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, before: date | None) -> int:
+    """Deletes the rows of earlier days, and returns the number of decisions among them."""
+    expired = others = 0
+    if before:
+        old = f"WHERE time < '{before}'"
+        if last := scalar(con, f"SELECT max(time)::DATE FROM decisions {old}"):
+            basis.kept_from = max(last + timedelta(1), basis.kept_from or date.min)
+            expired = scalar(con, f"DELETE FROM decisions {old}")
+        others = sum(
+            scalar(con, f"DELETE FROM {table} {old}")
+            for table in (replaced("decisions"), "quarantine")
+        )
+        for feed in feeds_of(monitor)[1:]:
+            others += scalar(
+                con,
+                f"""DELETE FROM {feed.table} f
+                WHERE NOT EXISTS (FROM decisions d WHERE d.{feed.join_key} = f.key) AND (
+                    matched
+                    OR reading IN (
+                        SELECT number FROM readings WHERE written < epoch(DATE '{before}')
+                    )
+                )""",
+            )
+            others += scalar(
+                con,
+                f"DELETE FROM {replaced(feed.table)} "
+                f"WHERE key NOT IN (SELECT key FROM {feed.table})",
+            )
+    if expired or others or basis.blurred_to != basis.kept_from:
+        _blur(con, monitor, basis)
+        request_scrub(con)
+    return expired
+
+
+def _blur(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> None:
+    """Takes out of the expired days' counts what a count of a few people would still reveal."""
+    days = f"day >= '{basis.blurred_to or date.min}' AND day < '{basis.kept_from or date.min}'"
+    con.execute(
+        f"""UPDATE histogram SET score = bin.mean FROM (
+            SELECT score_bin, if(sum(n) < {FEWEST_ROWS}, score_bin, sum(score * n) / sum(n)) AS mean
+            FROM histogram GROUP BY score_bin
+        ) bin
+        WHERE histogram.score_bin = bin.score_bin AND n < {FEWEST_ROWS} AND {days}"""
+    )
+    for name, field in label_fields(monitor).items():
+        held = {} if field.told else basis.labels.get(name, {})
+        if rare := [value for value, n in held.items() if not is_category(label_key(value), n)]:
+            for table in ("counts", "histogram"):
+                con.execute(
+                    f"UPDATE {table} SET {quoted(name)} = NULL "
+                    f"WHERE {days} AND {quoted(name)} IN (SELECT unnest(?))",
+                    [rare],
+                )
+    count_labels(con, monitor, basis)
+    basis.blurred_to = basis.kept_from
