@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from .blind_spots import blind_spots
-from .counting import column, condensed, counted, numbers
+from .counting import column, condensed, counted
 from .data import Bools, Counts, Decisions
 from .errors import FairkeepError
 from .features import sample_rows
 from .individual import MOST_ROWS, individual_fairness
 from .labels import as_groups
 from .measuring import measure
+from .numbers import as_numbers
 from .results import Check, Measurement
 from .tolerance import FOUR_FIFTHS, Tolerance
 
@@ -102,7 +103,7 @@ def _individual(
     def feature(name: str) -> np.ndarray | pd.Categorical:
         values = column(sample, name)
         try:
-            return numbers(sample, name)
+            return as_numbers(values)
         except FairkeepError:
             return as_groups(values)
 

@@ -15,6 +15,7 @@ from .data import IGNORED, UNKNOWN, Bools, Counts, Excluded, Floats, Ints
 from .errors import FairkeepError
 from .families import MOST_GROUPS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
+from .numbers import as_numbers
 from .scores import median
 from .tolerance import MOST_ATTRIBUTES, Tolerance
 
@@ -40,20 +41,11 @@ def column(frame: pd.DataFrame, name: str) -> pd.Series:
     return first
 
 
-def numbers(frame: pd.DataFrame, name: str) -> Floats:
-    """A column as floats, with NaN where it is missing."""
-    values = column(frame, name)
-    floats = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-    if as_groups(values[np.isnan(floats)]).notna().any() or np.isinf(floats).any():
-        raise FairkeepError(f"the column {name!r} holds values that are not numbers; correct them")
-    return floats
-
-
 def _row_weights(frame: pd.DataFrame, count: str | None) -> Ints | None:
     """How many decisions each row stands for, where a column says so."""
     if count is None:
         return None
-    n = numbers(frame, count)
+    n = as_numbers(column(frame, count))
     if not ((n >= 0) & (n == n.round())).all() or n.sum() > 2**53:
         raise FairkeepError(f"the column {count!r} must hold whole numbers of decisions, 0 or more")
     return n.astype(np.int64)
@@ -131,7 +123,7 @@ def counted(
         )
 
     n = np.ones(len(frame), dtype=np.int64) if weights is None else weights
-    scores = None if score is None else numbers(frame, score)
+    scores = None if score is None else as_numbers(column(frame, score))
     # Hashing the strings is most of an audit's work, and Arrow does it without the GIL.
     with ThreadPoolExecutor(MOST_ATTRIBUTES) as pool:
         labels = _attributes(pool, frame, groups, weights, bands, missing)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..fairness.arrow import flags, pc
 from ..fairness.blind_spots import MOST_CAUSES
 from ..fairness.data import Counts, Excluded
 from ..settings import Monitor
@@ -16,7 +17,6 @@ from .basis import Basis
 from .counting import selected_by_score, within
 from .feeds import joined, label_fields
 from .queries import current_basis, is_decided, shared_columns
-from .reading.arrow import flags, pc
 from .store import quoted
 
 REFUSED = "their file was refused"

@@ -8,11 +8,11 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..fairness.arrow import pc
 from ..fairness.errors import FairkeepError
 from .basis import Basis
 from .erasure import admitted
 from .feeds import ROW_GROUP, Feed, fingerprint, over
-from .reading.arrow import pc
 from .reading.jobs import Closed, Event
 from .reading.rows import NO_BAD_ROWS, Batch
 from .store import scalar

@@ -9,6 +9,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
+from ..fairness.arrow import pc
 from ..fairness.attributes import FEWEST_ROWS, is_category
 from ..fairness.data import UNKNOWN, Counts, Decisions
 from ..fairness.labels import as_groups, label_key
@@ -17,7 +18,6 @@ from .basis import Basis, load_basis, require_current
 from .counting import band, is_text, selected_by_score, within, without_unknown
 from .feeds import feature_column, feeds_of, group_column, joined, label_fields
 from .health import FeedHealth, Line, Refusal
-from .reading.arrow import pc
 from .reading.rows import Field
 from .store import literal, quoted, scalar
 

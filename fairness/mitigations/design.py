@@ -7,7 +7,8 @@ import pandas as pd
 
 from ..data import Floats, Missing
 from ..labels import as_groups
-from ..policies.scorers import NumberTerm, Scorecard, TextTerm, numbers, places
+from ..numbers import as_numbers
+from ..policies.scorers import NumberTerm, Scorecard, TextTerm, places
 
 _RAREST_LEVEL = 20
 _MOST_LEVELS = 100
@@ -33,7 +34,7 @@ class Design:
         owners: list[str] = []
         for name in features.columns:
             if pd.api.types.is_numeric_dtype(features[name]):
-                block = self._from_numbers(name, numbers(features[name], missing), bent)
+                block = self._from_numbers(name, as_numbers(features[name], missing), bent)
             else:
                 self._levels[name] = levels = usual_levels(features[name], missing)
                 place = places(as_groups(features[name], missing=missing), levels)

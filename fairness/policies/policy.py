@@ -11,8 +11,9 @@ from ..counting import column
 from ..data import Bools, Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import as_groups
+from ..numbers import as_numbers
 from .parameters import Parameters, Threshold, Weight
-from .scorers import Scorer, numbers, places
+from .scorers import Scorer, places
 
 VERSION_LENGTH = 12
 _FLOAT32 = (np.float32, pd.Float32Dtype())
@@ -144,7 +145,7 @@ class Policy:
     def score_given(self, frame: pd.DataFrame, groups: pd.DataFrame) -> Floats:
         """`score`, for groups that are already banded and spelt one way."""
         if self.model is None:
-            return numbers(column(frame, self.score_column or "score"), self.missing)
+            return as_numbers(column(frame, self.score_column or "score"), self.missing)
         scores = self.model.score(frame, self.missing)
         if self.group_models:
             place = match(groups, [own.by for own in self.group_models])

@@ -9,27 +9,10 @@ import pandas as pd
 from ..attributes import group_key
 from ..counting import column
 from ..data import Floats, Ints, Missing
-from ..errors import FairkeepError
-from ..labels import MISSING, as_groups, label_key
+from ..labels import as_groups, label_key
+from ..numbers import as_numbers
 
 OTHER = "other"
-
-
-def numbers(values: pd.Series, missing: Missing = None) -> Floats:
-    """The column as floats, with NaN where it is missing or infinite."""
-    absent = MISSING if missing is None else {"", *map(label_key, missing)}
-    if pd.api.types.is_numeric_dtype(values.dtype):
-        parsed = values.to_numpy(dtype=float, na_value=np.nan)
-    else:
-        parsed = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
-        unread = values[np.isnan(parsed)].dropna().unique()
-        if any(label_key(value) not in absent for value in unread):
-            raise FairkeepError(f"the column {values.name!r} holds text; give it plain numbers")
-    usable = np.isfinite(parsed)
-    if missing:
-        codes = pd.to_numeric(np.array(missing, dtype=object), errors="coerce")
-        usable &= ~np.isin(parsed, codes)
-    return np.where(usable, parsed, np.nan)
 
 
 def places(groups: "pd.Categorical[Any]", levels: tuple[str, ...], attribute: bool = False) -> Ints:
@@ -59,7 +42,7 @@ class NumberTerm:
     bends: tuple[float, ...] = ()
 
     def points(self, values: pd.Series, missing: Missing) -> Floats:
-        x = numbers(values, missing)
+        x = as_numbers(values, missing)
         points = self.slope * x
         for knot, bend in zip(self.knots, self.bends, strict=True):
             points += bend * np.maximum(x - knot, 0)
@@ -114,7 +97,7 @@ class Input:
         if self.constant is not None:
             return np.full(len(frame), self.constant)
         if self.levels is None:
-            return numbers(column(frame, self.column), missing)
+            return as_numbers(column(frame, self.column), missing)
         given = as_groups(column(frame, self.column), missing=missing)
         usual = {label_key(level): level for level in self.levels}
         names = [

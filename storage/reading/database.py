@@ -13,9 +13,9 @@ import pyarrow as pa
 import sqlalchemy as sql
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, NoSuchModuleError
 
+from ...fairness.arrow import as_text, pc
 from ...fairness.errors import FairkeepError
 from ...settings import Query
-from .arrow import as_text, pc
 from .sheet import Sheet, locate
 from .times import Clock
 

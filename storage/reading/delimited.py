@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
-from .arrow import flags, pc
 from .grid import HEAD_ROWS, Layout, Row, find_layout, fit, is_footer
 from .sheet import IncompleteFileError, MissingColumnError, Request, Sheet, one_copy
 from .text import LONG_LINE, MAX_LINE, Block, read_blocks

@@ -18,8 +18,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from ...fairness.arrow import flattened
 from ...fairness.errors import FairkeepError
-from .arrow import flattened
 from .delimited import read_delimited
 from .records import read_json, read_json_lines
 from .sheet import IncompleteFileError, Request, Sheet, column_key, one_copy

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
+from ...fairness.arrow import flags, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
-from .arrow import flags, pc
 from .files import list_files, open_file, shown
 from .formats import read_sheets
 from .sheet import Request, Sheet

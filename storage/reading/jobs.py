@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from ...fairness.arrow import flags, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import quoted_values
-from .arrow import flags, pc
 from .files import DeniedError, File, digests, local_stamp, open_file
 from .formats import read_sheets
 from .rows import Batch, Field, Kind, typed_rows

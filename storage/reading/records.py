@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.json
 
+from ...fairness.arrow import as_text, flattened, pc
 from ...fairness.errors import FairkeepError
-from .arrow import as_text, flattened, pc
 from .sheet import IncompleteFileError, Request, Sheet, column_key, locate
 from .text import LONG_LINE, MAX_LINE, Block, decode, read_blocks
 

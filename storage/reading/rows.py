@@ -6,11 +6,11 @@ from enum import StrEnum
 import numpy as np
 import pyarrow as pa
 
+from ...fairness.arrow import flags, pc
 from ...fairness.attributes import is_category
 from ...fairness.data import UNKNOWN, Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key
-from .arrow import flags, pc
 from .sheet import Sheet, UnusableFileError
 from .times import Clock
 from .values import read_ids, read_labels, read_numbers

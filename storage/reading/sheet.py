@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...fairness.arrow import pc
 from ...fairness.errors import FairkeepError
-from .arrow import pc
 
 MAX_COLUMNS = 5_000
 

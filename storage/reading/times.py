@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
-from .arrow import flags, pc
 from .values import cast_or_none, plain
 
 Moments = NDArray[np.datetime64]

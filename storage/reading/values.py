@@ -1,19 +1,18 @@
 """Reads a column as ids, labels or numbers, whether the file typed it or left it as text."""
 
-from functools import cache
-
-import numpy as np
 import pyarrow as pa
 
+from ...fairness.arrow import flags, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
-from ...fairness.labels import MISSING, label_key
-from .arrow import flags, pc
-
-_NO_TEXT = pa.scalar(None, pa.string())
-_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
-_POINT = r"^[+-]?(\d{1,3}(,\d{2,3})*,\d{3}|\d*)(\.\d+)?([eE][+-]?\d+)?$"
-_COMMA = r"^[+-]?([1-9]\d{0,2}(\.\d{3})+|\d*)(,\d+)?([eE][+-]?\d+)?$"
+from ...fairness.numbers import (
+    WITH_COMMA,
+    WITH_POINT,
+    missing_codes,
+    parse_numbers,
+    without_missing,
+    without_symbols,
+)
 
 
 def plain(values: pa.Array, column: str) -> pa.Array:
@@ -36,18 +35,6 @@ def _without_padding(text: pa.Array) -> pa.Array:
     """Decimals as people write them: Arrow spells 7 as 7.0000000000, and 0 as 0E-10."""
     text = pc.replace_substring_regex(text, r"^0E-\d+$", "0")
     return pc.replace_substring_regex(text, r"^(-?\d+)(?:(\.\d*[1-9])0*|\.0*)$", r"\1\2")
-
-
-def without_missing(text: pa.Array, missing: Missing) -> pa.Array:
-    absent = pc.is_in(text, _spellings(missing))
-    return pc.if_else(absent, _NO_TEXT, text) if absent.true_count else text
-
-
-@cache
-def _spellings(missing: Missing) -> pa.Array:
-    keys = ["", *([*MISSING, "NaN", "NaT", "n.a.", "."] if missing is None else missing)]
-    cases = (str, str.upper, str.title, str.capitalize)
-    return pa.array(sorted({case(key) for key in keys for case in cases}), pa.string())
 
 
 def read_ids(values: pa.Array, column: str, missing: Missing) -> tuple[pa.Array, pa.Array]:
@@ -94,7 +81,7 @@ def read_numbers(
     elif delimiter == ";" or (numbers := cast_or_none(values, pa.float64())) is None:
         numbers, words = _spelt_numbers(plain(values, column), column, missing, delimiter)
     usable = pc.is_finite(numbers)
-    if codes := [float(key) for key in map(label_key, missing or ()) if _is_number(key)]:
+    if codes := missing_codes(missing):
         usable = pc.and_not(usable, pc.is_in(numbers, pa.array(codes)))
     return (pc.if_else(usable, numbers, None) if usable.false_count else numbers), words
 
@@ -109,47 +96,22 @@ def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
-def _is_number(key: str) -> bool:
-    return key.removeprefix("-").replace(".", "", 1).isdecimal()
-
-
 def _spelt_numbers(
     text: pa.Array, column: str, missing: Missing, delimiter: str
 ) -> tuple[pa.Array, pa.Array]:
     encoded = without_missing(text, missing).dictionary_encode()
-    distinct = bare = encoded.dictionary
-    scale = None
-    if pc.match_substring_regex(distinct, r"[^\d.,eE+-]").true_count:
-        bare = pc.utf8_normalize(bare, "NFKC")
-        scale = np.where(flags(pc.ends_with(bare, "%")), 100.0, 1.0)
-        for pattern, replacement in (
-            (r"[\p{Sc}]\s*|\s*[\p{Sc}%]$|['’]", ""),
-            (r"(\d) (\d{3})\b", r"\1\2"),
-            (r"(\d) (\d{3})\b", r"\1\2"),
-            (r"^\((.*)\)$|^−(.*)$", r"-\1\2"),
-            (r"(?i)^true$", "1"),
-            (r"(?i)^false$", "0"),
-        ):
-            bare = pc.replace_substring_regex(bare, pattern, replacement)
-    if _has_decimal_comma(bare, column, delimiter):
-        digits = pc.replace_substring(pc.replace_substring(bare, ".", ""), ",", ".")
-        bare = pc.if_else(pc.match_substring_regex(bare, _COMMA), digits, bare)
-    elif pc.match_substring(bare, ",").true_count:
-        digits = pc.replace_substring(bare, ",", "")
-        bare = pc.if_else(pc.match_substring_regex(bare, _POINT), digits, bare)
-    is_number = pc.match_substring_regex(bare, _PLAIN)
-    numbers = pc.if_else(is_number, bare, _NO_TEXT).cast(pa.float64())
-    if scale is not None:
-        numbers = pc.divide(numbers, scale)
-    words = pc.if_else(is_number, _NO_TEXT, distinct)
+    distinct = encoded.dictionary
+    decimal_comma = _has_decimal_comma(without_symbols(distinct), column, delimiter)
+    numbers = parse_numbers(distinct, decimal_comma=decimal_comma)
+    words = pc.if_else(numbers.is_valid(), None, distinct)
     return numbers.take(encoded.indices), words.take(encoded.indices)
 
 
 def _has_decimal_comma(text: pa.Array, column: str, delimiter: str) -> bool:
     """Whether 1,234 is a little over one and 1.234 over a thousand, going by the whole column."""
-    as_point = flags(pc.match_substring_regex(text, _POINT))
+    as_point = flags(pc.match_substring_regex(text, WITH_POINT))
     as_point &= ~flags(pc.match_substring_regex(text, r"^[+-]?0,"))
-    as_comma = flags(pc.match_substring_regex(text, _COMMA))
+    as_comma = flags(pc.match_substring_regex(text, WITH_COMMA))
     for_comma, for_point = (as_comma & ~as_point).sum(), (as_point & ~as_comma).sum()
     if for_comma or for_point:
         return bool(for_comma > for_point)

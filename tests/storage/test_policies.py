@@ -208,3 +208,18 @@ def test_the_manuals_vectors_are_what_its_example_policy_decides():
     rows = pd.DataFrame(found, columns=["id", "group", "score", "selected"])
     assert len(rows) == 5
     assert (policy.decide(rows) == (rows["selected"] == "yes")).all()
+
+
+def test_a_served_policy_reads_numbers_as_ingest_does_and_float32_as_it_is_written():
+    policy = Policy(method="x", strength=0, thresholds=(Threshold({}, 0.7),), score_column="s")
+    spelt = pd.DataFrame({"s": ["$1,234.50", "70%", "69%", "(3)"]})
+    assert policy.score(spelt).tolist() == [1234.5, 0.7, 0.69, -3]
+    narrow = pd.DataFrame({"s": np.float32([0.7, 0.6])})
+    assert policy.decide(narrow).tolist() == [True, False]
+
+
+def test_a_groups_other_name_gets_its_threshold():
+    rules = (Threshold({"sex": "Female"}, 0.4), Threshold({}, 0.6))
+    policy = Policy(method="x", strength=0, thresholds=rules, score_column="s")
+    applicants = pd.DataFrame({"sex": ["F", "woman", "M"], "s": 0.5})
+    assert policy.decide(applicants).tolist() == [True, True, False]

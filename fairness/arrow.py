@@ -1,4 +1,4 @@
-"""Arrow's compute functions, and the conversions that the readers share."""
+"""Arrow's compute functions, and the conversions that need them."""
 
 from collections.abc import Sequence
 from typing import Any
