@@ -14,8 +14,8 @@ import pandas as pd
 from scipy.stats import norm
 
 from fairkeep.fairness.data import Counts
-from fairkeep.fairness.measuring import measure
-from fairkeep.fairness.results import Estimate
+from fairkeep.fairness.metrics.measuring import measure
+from fairkeep.fairness.metrics.results import Estimate
 from fairkeep.fairness.tolerance import FOUR_FIFTHS
 
 SIZES, GROUPS = (10, 30, 100, 1_000, 10_000), 5

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from fairkeep.fairness import backtest
-from fairkeep.fairness.intervals import rate
+from fairkeep.fairness.metrics.intervals import rate
 
 NIGHTS, CHANGE, RATE_A, LIMIT = 365, 120, 0.34, 0.8
 VOLUMES, RATIOS = (200, 2_000, 20_000), (0.50, 0.64, 0.72, 0.77)

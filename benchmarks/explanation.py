@@ -13,8 +13,8 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 
-from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import Counts, Decisions, Table
+from fairkeep.fairness.detection.detector import watch
 from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.drift.results import Cause
 from fairkeep.fairness.tolerance import FOUR_FIFTHS

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from fairkeep.fairness import reweighing_weights
-from fairkeep.fairness.alarm.watching import watch
 from fairkeep.fairness.data import Counts, Decisions
+from fairkeep.fairness.detection.detector import watch
 from fairkeep.fairness.repair.proposal import RepairVerdict, Rules, worth_trying
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.simulation.employer import Model

@@ -18,8 +18,8 @@ from pathlib import Path
 import pandas as pd
 
 from fairkeep.fairness.drift.explaining import explain
-from fairkeep.fairness.individual import individual_fairness
-from fairkeep.fairness.mitigations.catalog import REMEDIES
+from fairkeep.fairness.metrics.individual import individual_fairness
+from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.repair.proposal import Rules
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.flows.demo import SETTINGS, mitigated_models
@@ -93,7 +93,7 @@ def compare(name: str, make: Callable[[int], Callable[[], object]], size: int, r
 
 def main() -> None:
     print(f"{'':34}{'rows':>10}{'usual':>12}{'ten times':>12}{'ratio':>7}")
-    for method in REMEDIES:
+    for method in MITIGATIONS:
         compare(f"repair by {method}", partial(repairing, method), USUAL, 2)
     compare("explanation", explaining, USUAL, 3)
     compare(

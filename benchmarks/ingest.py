@@ -21,7 +21,7 @@ from statistics import median
 import duckdb
 
 from fairkeep.settings import load_settings
-from fairkeep.storage.ingest import ingest
+from fairkeep.storage.ingest.sources import ingest
 from fairkeep.storage.queries import feed_health, load_counts, load_decisions
 from fairkeep.storage.store import open_store
 

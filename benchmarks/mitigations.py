@@ -20,18 +20,18 @@ from sklearn.metrics import roc_auc_score
 
 from fairkeep.fairness import fit_thresholds
 from fairkeep.fairness.data import Decisions
-from fairkeep.fairness.limits import limits_of
-from fairkeep.fairness.mitigations.catalog import REMEDIES
+from fairkeep.fairness.metrics.limits import limits_of
+from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.mitigations.training import Training
-from fairkeep.fairness.policies.policy import Policy
-from fairkeep.fairness.repair.candidates import UNMITIGATED, Fitter, Job, apply, jobs
+from fairkeep.fairness.policy.policy import Policy
+from fairkeep.fairness.repair.candidates import UNMITIGATED, CandidateSpec, Fitter, apply, jobs
 from fairkeep.fairness.tolerance import Tolerance
 from fairkeep.simulation.world import FEATURES, World
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 SCRIPT = Path(__file__).parent / "peer_scripts" / "mitigations.py"
 GAPS = ("demographic_parity", "equalized_odds")
-TARGETS = dict.fromkeys(REMEDIES, "demographic_parity") | {
+TARGETS = dict.fromkeys(MITIGATIONS, "demographic_parity") | {
     "drop_proxies": "score_correlation",
     "fair_representation": "score_correlation",
     "covariance_penalty": "score_correlation",
@@ -105,7 +105,7 @@ def ours(training: Training, test: Decisions) -> Iterator[dict[str, object]]:
     for aim in GAPS:
         limits = limits_of(Tolerance(**{aim: 0.1}))
         fitter = Fitter(Training(rows=rows, limits=limits, selection_rate=rate), rows, base)
-        for job in [Job(UNMITIGATED, 0), *jobs(REMEDIES, None)]:
+        for job in [CandidateSpec(UNMITIGATED, 0), *jobs(MITIGATIONS, None)]:
             started = time.process_time()
             if not isinstance(fitted := fitter(job), str):
                 seconds, made = time.process_time() - started, apply(fitted.policy, test)

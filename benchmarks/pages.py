@@ -24,10 +24,10 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from fairkeep.dashboards.change import ChangeView
-from fairkeep.dashboards.monitor import MonitorView
 from fairkeep.dashboards.reports import write_report
 from fairkeep.dashboards.snapshot import Snapshot
+from fairkeep.dashboards.views.change import ChangeView
+from fairkeep.dashboards.views.monitor import MonitorView
 from fairkeep.flows.demo import mitigated_models
 from fairkeep.flows.pipeline import run_monitors
 from fairkeep.settings import Settings, load_settings

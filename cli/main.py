@@ -8,21 +8,21 @@ import sys
 import click
 
 from ..fairness.errors import FairkeepError
-from . import auditing, dashboard, demo, drafting, reporting, reviewing, running, status, upkeep
+from . import audit, dashboard, demo, init, report, review, run, status, upkeep
 from .console import say
 from .options import config_option
 
 _SECTIONS = {
-    "Start": [demo.demo, drafting.init, auditing.audit, auditing.check],
-    "Monitor": [running.run, running.serve, status.status, dashboard.dashboard, reporting.report],
+    "Start": [demo.demo, init.init, audit.audit, audit.check],
+    "Monitor": [run.run, run.serve, status.status, dashboard.dashboard, report.report],
     "Review": [
-        running.retrain,
-        reviewing.approve,
-        reviewing.reject,
-        reviewing.live,
-        reviewing.rollback,
-        reviewing.acknowledge,
-        reviewing.verify,
+        run.retrain,
+        review.approve,
+        review.reject,
+        review.live,
+        review.rollback,
+        review.acknowledge,
+        review.verify,
     ],
     "Upkeep": [
         dashboard.reviewer,

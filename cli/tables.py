@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..fairness.results import Estimate, GroupFigures, Measurement, Standing, Verdict
+from ..fairness.metrics.results import Estimate, GroupFigures, GroupResult, Measurement, Verdict
 from .console import say, say_wrapped
 
 _UNDEFINED = "-"
@@ -150,7 +150,7 @@ def print_checks(measurement: Measurement) -> None:
         say_wrapped("Could hide a breach: ", spot.sentence)
 
 
-def _standing(one: Standing) -> str:
+def _standing(one: GroupResult) -> str:
     against = f" against {one.reference.label}" if one.reference else ""
     metric = "" if one.metric == "selection_rate" else f"{one.metric.upper()} gap "
     needs = (

@@ -10,9 +10,9 @@ from starlette.exceptions import HTTPException
 
 from ..fairness.errors import FairkeepError
 from ..settings import Settings
-from . import decisions, pages, sign_in
 from .access import Access
 from .rendering import STATIC, render
+from .routes import decisions, pages, sign_in
 from .site import Site
 
 MAX_BODY = 64 * 1024

@@ -8,10 +8,10 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from ..fairness.results import SMALL_CELL
+from ..fairness.metrics.results import SMALL_CELL
 from ..fairness.tolerance import RATE_NAMES
-from . import wording
-from .tables import PAGE_ROWS, Badge, Link, beside
+from .views import wording
+from .views.tables import PAGE_ROWS, Badge, Link, beside
 
 STATIC = Path(__file__).parent / "static"
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from ..fairness.errors import FairkeepError
 from ..storage.ledger import Kind, as_json_lines
 from ..storage.published import write_file
-from .change import ChangeView
-from .context import ledger_table
-from .monitor import MonitorView
 from .rendering import STATIC, render
+from .views.change import ChangeView
+from .views.context_tables import ledger_table
+from .views.monitor import MonitorView
 
 _CONTENTS = "SHA256SUMS"
 

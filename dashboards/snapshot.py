@@ -10,13 +10,13 @@ from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import State
 from ..settings import Monitor
 from ..storage.figures import Drift, Figures, read_drift, read_figures
-from ..storage.ledger import Link, published_links
+from ..storage.ledger import StoredEntry, published_links
 from ..storage.record import Record, Stage
 from ..storage.status import ChangeStatus, Status, read_status
 from ..tasks.recovery import catch_up
 from ..tasks.verify import faults_of
-from .tables import Badge
-from .wording import STATES, ago, counted
+from .views.tables import Badge
+from .views.wording import STATES, ago, counted
 
 T = TypeVar("T")
 _PUBLISHING_SECONDS = 0.25
@@ -38,7 +38,7 @@ class Snapshot:
         return self._read(read_drift)
 
     @cached_property
-    def links(self) -> list[Link]:
+    def links(self) -> list[StoredEntry]:
         return self._read(published_links) or []
 
     @cached_property

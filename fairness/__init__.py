@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .alarm.backtesting import backtest
     from .auditing import audit
+    from .detection.backtesting import backtest
     from .mitigations.reweighing import reweighing_weights
     from .mitigations.thresholds import fit_thresholds
 
@@ -13,7 +13,7 @@ __all__ = ["audit", "backtest", "fit_thresholds", "reweighing_weights"]
 
 _MODULES = {
     "audit": ".auditing",
-    "backtest": ".alarm.backtesting",
+    "backtest": ".detection.backtesting",
     "fit_thresholds": ".mitigations.thresholds",
     "reweighing_weights": ".mitigations.reweighing",
 }

@@ -6,9 +6,9 @@ from datetime import date
 import numpy as np
 
 from .data import UNKNOWN, Bools, Counts, Floats
-from .families import families
-from .intervals import divide
-from .results import BlindSpot
+from .groupings import families
+from .metrics.intervals import divide
+from .metrics.results import BlindSpot
 from .tolerance import Tolerance
 
 _FALLS = ((1, 0.1), (3, 0.25))

@@ -11,11 +11,11 @@ from .counting import column, condensed, counted
 from .data import Bools, Counts, Decisions
 from .errors import FairkeepError
 from .features import sample_rows
-from .individual import MOST_ROWS, individual_fairness
 from .labels import as_groups
-from .measuring import measure
+from .metrics.individual import MOST_ROWS, individual_fairness
+from .metrics.measuring import measure
+from .metrics.results import Check, Measurement
 from .numbers import as_numbers
-from .results import Check, Measurement
 from .tolerance import FOUR_FIFTHS, Tolerance
 
 

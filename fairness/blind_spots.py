@@ -21,11 +21,11 @@ import numpy as np
 
 from .absences import absences
 from .data import UNKNOWN, Bools, Counts, Excluded, Floats
-from .families import Family, families
-from .intervals import Z95, Bounds, complement, difference, divide, rate, ratio
-from .limits import Limit, limits_of, rows_behind
-from .metrics import may_be_reference
-from .results import SMALL_CELL, BlindSpot
+from .groupings import Grouping, families
+from .metrics.intervals import Z95, Bounds, complement, difference, divide, rate, ratio
+from .metrics.limits import Limit, limits_of, rows_behind
+from .metrics.rates import may_be_reference
+from .metrics.results import SMALL_CELL, BlindSpot
 from .tolerance import RATE_NAMES, Tolerance
 
 MOST_CAUSES = 20
@@ -126,7 +126,7 @@ class _Period:
     """One limit on one family, over the latest `days`."""
 
     limit: Limit
-    family: Family
+    family: Grouping
     sums: Floats
     """Shape (groups and then unknown, counted rows and then each exclusion, unfavorable or not)."""
     days: int

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from .blind_spots import MOST_CAUSES
 from .data import IGNORED, UNKNOWN, Bools, Counts, Excluded, Floats, Ints
 from .errors import FairkeepError
-from .families import MOST_GROUPS, MOST_VALUES
+from .groupings import MOST_GROUPS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
+from .metrics.scores import median
 from .numbers import as_numbers
-from .scores import median
 from .tolerance import MOST_ATTRIBUTES, Tolerance
 
 _MOST_SLOTS = 4_000_000
@@ -77,7 +77,7 @@ def _attributes(
 
 
 @dataclass(frozen=True)
-class Counted:
+class CountedFrame:
     """A frame's rows, split by whether they hold a decision."""
 
     counts: Counts
@@ -106,7 +106,7 @@ def counted(
     day: NDArray[np.datetime64] | None = None,
     score: str | None = None,
     missing: Sequence[str] | None = None,
-) -> Counted:
+) -> CountedFrame:
     for name in tolerance.limits:
         if name.needs_outcomes and outcome is None:
             raise FairkeepError(f"the tolerance {name} needs an outcome column; name one")
@@ -156,11 +156,11 @@ def counted(
         first=n if person is None else _firsts(column(frame, person).where(known), day),
     )
     if known.all():
-        return Counted(counts, known, [], 0)
+        return CountedFrame(counts, known, [], 0)
     undecided = decided == UNKNOWN
     values = column(frame, decision or str(score))[undecided]
     excluded = _by_value(counts.take(undecided), values, missing)
-    return Counted(counts.take(known), known, excluded, int(n[decided == IGNORED].sum()))
+    return CountedFrame(counts.take(known), known, excluded, int(n[decided == IGNORED].sum()))
 
 
 def _by_value(rows: Counts, values: pd.Series, missing: Sequence[str] | None) -> list[Excluded]:

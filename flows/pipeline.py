@@ -19,7 +19,7 @@ from ..tasks.explain import Samples, draw_samples, explained
 from ..tasks.incidents import record_night, record_outcome
 from ..tasks.ingest import take_in
 from ..tasks.notify import notify, send_now
-from ..tasks.retrain import Request
+from ..tasks.retrain import RetrainRequest
 from ..tasks.versions import notice_live
 from .steps import Steps, cluster, guarded
 
@@ -55,7 +55,7 @@ def run_monitors(
     monitors = settings.chosen(only)
     with cluster(settings.dask_scheduler) as spread:
         steps = replace(steps or Steps(), spread=spread)
-        start = trigger or (lambda monitor, key: run_retraining(monitor, Request(), steps))
+        start = trigger or (lambda monitor, key: run_retraining(monitor, RetrainRequest(), steps))
         if settings.dask_scheduler is None:
             return [_night(monitor, as_of, steps, start) for monitor in monitors]
         with ThreadPoolExecutor(MONITORS_AT_ONCE) as pool:
@@ -128,7 +128,7 @@ def _drift(
     steps.run("publish drift", publish_drift, monitor, found, page)
 
 
-def run_retraining(monitor: Monitor, request: Request, steps: Steps) -> str:
+def run_retraining(monitor: Monitor, request: RetrainRequest, steps: Steps) -> str:
     """One attempt at a repair. Returns what came of it, in a sentence."""
     steps = steps.of(monitor)
     outcome = "No retraining is due."

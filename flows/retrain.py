@@ -6,16 +6,16 @@ from prefect import flow
 from pydantic import Field
 
 from ..fairness.errors import FairkeepError
-from ..fairness.mitigations.catalog import REMEDIES
+from ..fairness.mitigations.catalog import MITIGATIONS
 from ..storage.ledger import SYSTEM
-from ..tasks.retrain import Request
+from ..tasks.retrain import RetrainRequest
 from .pipeline import report_retraining_failure, run_retraining
 from .prefect_steps import PrefectSteps, flow_settings, publish_summary
 from .steps import cluster
 
 DEPLOYMENT = "fairkeep"
 
-Method = Annotated[str, Field(json_schema_extra={"enum": ["any", *REMEDIES]})]
+Method = Annotated[str, Field(json_schema_extra={"enum": ["any", *MITIGATIONS]})]
 
 
 @flow(name="retrain", flow_run_name="retrain {monitor}", persist_result=False)
@@ -30,7 +30,7 @@ def retrain(monitor: str, reason: str, method: Method = "any", requested_by: str
     """
     settings = flow_settings()
     chosen = settings.monitor(monitor)
-    request = Request(requested_by.strip(), reason, None if method == "any" else method)
+    request = RetrainRequest(requested_by.strip(), reason, None if method == "any" else method)
     with cluster(settings.dask_scheduler) as spread:
         steps = PrefectSteps(spread=spread)
         try:

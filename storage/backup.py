@@ -12,12 +12,13 @@ from duckdb import DuckDBPyConnection
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 from . import ledger
-from .adapting import adapt
-from .basis import load_basis, save_basis
-from .counting import Stale, recount
+from .counting import DirtyDays, recount
 from .erasure import erase_forgotten
-from .ledger import Link
+from .ingest.settings_changes import adapt
+from .ingest.withdrawal import remove_withdrawn
+from .ledger import StoredEntry
 from .locks import exclusive
+from .metadata import load_basis, save_basis
 from .published import mark_unpublished, to_json, write_file
 from .removals import NAME, add_removals, note_backup, read_removals
 from .retention import expire
@@ -33,7 +34,6 @@ from .store import (
     replace_store,
     transaction,
 )
-from .withdrawal import remove_withdrawn
 
 
 def backup(monitor: Monitor, destination: Path) -> Path:
@@ -101,7 +101,7 @@ def restore(monitor: Monitor, source: Path) -> int:
     return len(later)
 
 
-def _later_links(monitor: Monitor, links: list[Link]) -> list[Link]:
+def _later_links(monitor: Monitor, links: list[StoredEntry]) -> list[StoredEntry]:
     """The entries that the monitor's folder holds beyond the backup's, if they verify."""
     head = ledger.noted_head(monitor)
     for name in (ledger.COPY, ledger.LAST_WHOLE):
@@ -120,7 +120,7 @@ def _later_links(monitor: Monitor, links: list[Link]) -> list[Link]:
     )
 
 
-def _set_ledger(monitor: Monitor, links: list[Link]) -> None:
+def _set_ledger(monitor: Monitor, links: list[StoredEntry]) -> None:
     """Makes these the published entries. A copy that says anything else is kept aside."""
     content = ledger.as_json_lines(links)
     for copy in (monitor.folder / ledger.COPY, monitor.folder / ledger.LAST_WHOLE):
@@ -138,7 +138,9 @@ def _repeat_removals(con: DuckDBPyConnection, monitor: Monitor, folders: Sequenc
     kept_from = max((each.kept_from for each in lists if each.kept_from), default=None)
     if not sum(add_removals(con, each) for each in lists) and kept_from == basis.kept_from:
         return False
-    recount(con, monitor, basis, Stale(adapt(con, monitor, basis, basis.today or monitor.today())))
+    recount(
+        con, monitor, basis, DirtyDays(adapt(con, monitor, basis, basis.today or monitor.today()))
+    )
     remove_withdrawn(con, monitor, basis)
     erase_forgotten(con, monitor, basis)
     expire(con, monitor, basis, kept_from)

@@ -15,8 +15,8 @@ from ..fairness.data import IGNORED, Floats
 from ..fairness.errors import FairkeepError
 from ..fairness.labels import as_groups, label_key
 from ..settings import Monitor
-from .basis import Basis
-from .feeds import Feed, feature_column, group_column, joined, label_fields
+from .ingest.feeds import Feed, feature_column, group_column, joined, label_fields
+from .metadata import StoreMetadata
 from .store import literal, quoted, scalar
 
 ANCHOR_ROWS = 10_000
@@ -28,7 +28,7 @@ Span = tuple[date, date]
 
 
 @dataclass
-class Stale:
+class DirtyDays:
     """The days whose counts no longer match the rows."""
 
     everything: bool = False
@@ -71,7 +71,7 @@ def within(spans: Sequence[Span], column: str = "time") -> str:
     return f"({' OR '.join(ranges)})"
 
 
-def selected_by_score(monitor: Monitor, basis: Basis) -> str:
+def selected_by_score(monitor: Monitor, basis: StoreMetadata) -> str:
     """Who is selected, where the log has no decision."""
     if monitor.decision:
         return "NULL::BOOLEAN"
@@ -82,7 +82,9 @@ def selected_by_score(monitor: Monitor, basis: Basis) -> str:
     return f"score <= {_number(monitor.cutoff.at_most)}"
 
 
-def recount(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, stale: Stale) -> int:
+def recount(
+    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, stale: DirtyDays
+) -> int:
     """Brings the counts up to date, and returns the number of days recounted."""
     floor = basis.kept_from or date.min
     stale.days = {day for day in stale.days if day >= floor}
@@ -104,7 +106,7 @@ def recount(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, stale: Stal
     return scalar(con, f"SELECT count(DISTINCT day) FROM counts WHERE {within(spans, 'day')}")
 
 
-def count_labels(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> None:
+def count_labels(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> None:
     query = "SELECT {0}, sum(n) FROM counts WHERE {0} IS NOT NULL GROUP BY 1 ORDER BY 1"
     basis.labels = {
         name: dict(con.execute(query.format(quoted(name))).fetchall())
@@ -121,7 +123,7 @@ def _spans(days: set[date]) -> list[Span]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> bool:
+def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> bool:
     """Takes from the log's first decisions what must not depend on how rows were batched.
 
     Returns whether the score bins or the median changed.
@@ -185,7 +187,9 @@ def without_unknown(values: pd.Series, name: str, monitor: Monitor) -> pd.Series
     return values.mask(values.map(label_key).isin(unknown)) if unknown else values
 
 
-def _cells(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, spans: list[Span]) -> str:
+def _cells(
+    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, spans: list[Span]
+) -> str:
     """A query for the counts of these days, by score bin too where there is a score."""
     rows = joined(con, monitor, f"SELECT * FROM decisions WHERE {within(spans)}")
     columns = {name: f"r.{quoted(name)}" for name in label_fields(monitor)}

@@ -7,10 +7,10 @@ from duckdb import DuckDBPyConnection
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from .basis import Basis, load_basis, require_current, save_basis
-from .counting import Stale, recount
-from .feeds import TABLES, Feed, columns_of, feeds_of, over, replaced
-from .reading.values import read_ids
+from .counting import DirtyDays, recount
+from .ingest.feeds import TABLES, Feed, columns_of, feeds_of, over, replaced
+from .metadata import StoreMetadata, load_basis, require_current, save_basis
+from .readers.values import read_ids
 from .store import literal, request_scrub, scalar
 
 _KINDS = {"id": ("id",), "person": ("person", "fed"), None: ("id", "person", "fed")}
@@ -66,7 +66,7 @@ def forget(
     return erased
 
 
-def erase_forgotten(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> int:
+def erase_forgotten(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> int:
     """Erases the stored rows of everyone forgotten, as a restored backup may hold them."""
     return _erase(
         con,
@@ -77,10 +77,13 @@ def erase_forgotten(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> 
 
 
 def _erase(
-    con: DuckDBPyConnection, monitor: Monitor, basis: Basis, holds: Callable[[str, str], str]
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    basis: StoreMetadata,
+    holds: Callable[[str, str], str],
 ) -> int:
     """`holds(column, kind)` is the condition that a column holds a value of that kind to erase."""
-    feeds, stale, erased = {feed.name: feed for feed in feeds_of(monitor)}, Stale(), 0
+    feeds, stale, erased = {feed.name: feed for feed in feeds_of(monitor)}, DirtyDays(), 0
     # A feed that has left the settings keeps its rows for a week, so every table is searched.
     for name, table in reversed(TABLES.items()):
         feed = feeds.get(name)
@@ -97,7 +100,7 @@ def _erase(
     return erased
 
 
-def admitted(con: DuckDBPyConnection, feed: Feed, basis: Basis, rows: pa.Table) -> str:
+def admitted(con: DuckDBPyConnection, feed: Feed, basis: StoreMetadata, rows: pa.Table) -> str:
     """The condition that incoming `rows` meet unless they were forgotten or have expired."""
     barred = [f"time < '{basis.kept_from}'" if basis.kept_from and not feed.joins_on else "false"]
     if scalar(con, "SELECT count(*) FROM forgotten"):
@@ -117,5 +120,5 @@ def admitted(con: DuckDBPyConnection, feed: Feed, basis: Basis, rows: pa.Table) 
     return f"({' OR '.join(barred)}) IS NOT TRUE"
 
 
-def _digest(basis: Basis, kind: str, value: str) -> str:
+def _digest(basis: StoreMetadata, kind: str, value: str) -> str:
     return f"sha256('{basis.salt}' || {kind} || ' ' || {value})"

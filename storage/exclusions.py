@@ -13,9 +13,9 @@ from ..fairness.arrow import flags, pc
 from ..fairness.blind_spots import MOST_CAUSES
 from ..fairness.data import Counts, Excluded
 from ..settings import Monitor
-from .basis import Basis
 from .counting import selected_by_score, within
-from .feeds import joined, label_fields
+from .ingest.feeds import joined, label_fields
+from .metadata import StoreMetadata
 from .queries import current_basis, is_decided, shared_columns
 from .store import quoted
 
@@ -64,7 +64,7 @@ def load_excluded(
     return list(_by_cause(cells, monitor, basis)) if len(cells) else []
 
 
-def _by_cause(cells: pa.Table, monitor: Monitor, basis: Basis) -> Iterator[Excluded]:
+def _by_cause(cells: pa.Table, monitor: Monitor, basis: StoreMetadata) -> Iterator[Excluded]:
     # A group may have no row but these.
     labels = {}
     for name in label_fields(monitor):

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import date
 
-from ..fairness.alarm.results import Watch
+from ..fairness.detection.results import Detection
 from ..fairness.drift.results import Explanation, Missingness, Proxy, Shifts
-from ..fairness.results import History, Measurement
+from ..fairness.metrics.results import History, Measurement
 from ..settings import Monitor
 from .published import read_file, to_json, write_file
-from .record import Era
+from .record import PolicyPeriod
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Figures:
     """The monitor's figures. It has none until it has a decision."""
 
     as_of: date
-    era: Era
+    era: PolicyPeriod
     span: Window
     """The days with decisions under the current policy; the old one's until the new one has any."""
     recent_span: Window
@@ -39,7 +39,7 @@ class Figures:
     """From the onset of the first open alarm."""
     breach: Measurement | None = None
     """Over `breach_span`, undiluted by the calm days before it."""
-    watch: Watch
+    watch: Detection
     """The current era alone."""
     history: History
     """All eras."""

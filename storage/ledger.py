@@ -92,7 +92,7 @@ class Head:
 
 
 @dataclass(frozen=True)
-class Link:
+class StoredEntry:
     """One stored entry: its exact text, and the SHA-256 of that text."""
 
     seq: int
@@ -110,7 +110,7 @@ def is_persons_name(name: str) -> bool:
     return 0 < len(key) <= MAX_NAME and key.isprintable() and key != SYSTEM
 
 
-def as_json_lines(links: Sequence[Link]) -> bytes:
+def as_json_lines(links: Sequence[StoredEntry]) -> bytes:
     return b"".join(to_json(link) + b"\n" for link in links)
 
 
@@ -118,30 +118,30 @@ def digest(text: str) -> str:
     return sha256(text.encode()).hexdigest()
 
 
-def append(con: DuckDBPyConnection, entry: Entry) -> Link:
+def append(con: DuckDBPyConnection, entry: Entry) -> StoredEntry:
     text = to_json(entry).decode()
-    return store_link(con, Link(entry.seq, text, digest(text)))
+    return store_link(con, StoredEntry(entry.seq, text, digest(text)))
 
 
-def store_link(con: DuckDBPyConnection, link: Link) -> Link:
+def store_link(con: DuckDBPyConnection, link: StoredEntry) -> StoredEntry:
     con.execute("INSERT INTO ledger VALUES (?, ?, ?)", [link.seq, link.entry, link.hash])
     return link
 
 
-def stored_links(con: DuckDBPyConnection) -> list[Link]:
+def stored_links(con: DuckDBPyConnection) -> list[StoredEntry]:
     rows = con.execute("SELECT seq, entry, hash FROM ledger ORDER BY seq").fetchall()
-    return [Link(*row) for row in rows]
+    return [StoredEntry(*row) for row in rows]
 
 
-def published_links(monitor: Monitor, name: str = COPY) -> list[Link]:
+def published_links(monitor: Monitor, name: str = COPY) -> list[StoredEntry]:
     """The ledger as of the last write, read without the store."""
     path = monitor.folder / name
     lines = path.read_bytes().splitlines() if path.exists() else []
     with damage_named(path):
-        return [from_json(Link, line) for line in lines]
+        return [from_json(StoredEntry, line) for line in lines]
 
 
-def entries(links: Sequence[Link]) -> list[Entry]:
+def entries(links: Sequence[StoredEntry]) -> list[Entry]:
     """The readable entries. `chain_faults` reports any other, and monitoring goes on meanwhile."""
     found = []
     for link in links:
@@ -150,7 +150,7 @@ def entries(links: Sequence[Link]) -> list[Entry]:
     return found
 
 
-def head_of(links: Sequence[Link]) -> Head:
+def head_of(links: Sequence[StoredEntry]) -> Head:
     return Head(links[-1].seq, links[-1].hash) if links else Head()
 
 
@@ -161,7 +161,7 @@ def noted_head(monitor: Monitor) -> Head | None:
         return None
 
 
-def chain_faults(links: Sequence[Link], head: Head | None) -> list[str]:
+def chain_faults(links: Sequence[StoredEntry], head: Head | None) -> list[str]:
     """How the ledger differs from what was written; empty when it is whole."""
     before = Head()
     for link in links:
@@ -185,7 +185,7 @@ def chain_faults(links: Sequence[Link], head: Head | None) -> list[str]:
     return []
 
 
-def publish_links(monitor: Monitor, links: Sequence[Link]) -> bool:
+def publish_links(monitor: Monitor, links: Sequence[StoredEntry]) -> bool:
     """Copies the ledger out for readers, and says whether it is whole.
 
     The head of a damaged ledger stays where it was, so that later runs do not cover the damage,

@@ -14,8 +14,8 @@ from .published import from_plain, to_plain, write_file
 from .spreadsheets import to_csv
 
 if TYPE_CHECKING:
-    from ..fairness.policies.parameters import Weight
-    from ..fairness.policies.policy import Policy
+    from ..fairness.policy.parameters import Weight
+    from ..fairness.policy.policy import Policy
 
 FORMAT = 1
 POINTER = "current.json"
@@ -90,7 +90,7 @@ def load_policy(
     insists on one policy, and so vouches for whatever types that policy holds.
     """
     # Late, so that verifying and pointing do not wait for pandas.
-    from ..fairness.policies.policy import Policy
+    from ..fairness.policy.policy import Policy
 
     folder = Path(path)
     if (pointed := current_hash(folder)) == "":
@@ -139,7 +139,7 @@ def _files(policy: "Policy") -> dict[str, bytes]:
     if policy.weights:
         files["weights.csv"] = weights_csv(policy.weights)
     if policy.model is None:
-        from ..fairness.policies.vectors import examples
+        from ..fairness.policy.vectors import examples
 
         files["vectors.json"] = _json(examples(policy))
     return files

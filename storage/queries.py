@@ -14,11 +14,11 @@ from ..fairness.attributes import FEWEST_ROWS, is_category
 from ..fairness.data import UNKNOWN, Counts, Decisions
 from ..fairness.labels import as_groups, label_key
 from ..settings import Monitor
-from .basis import Basis, load_basis, require_current
 from .counting import band, is_text, selected_by_score, within, without_unknown
-from .feeds import feature_column, feeds_of, group_column, joined, label_fields
 from .health import FeedHealth, Line, Refusal
-from .reading.rows import Field
+from .ingest.feeds import feature_column, feeds_of, group_column, joined, label_fields
+from .metadata import StoreMetadata, load_basis, require_current
+from .readers.rows import Field
 from .store import literal, quoted, scalar
 
 
@@ -190,13 +190,13 @@ def _lines(con: DuckDBPyConnection, table: str, cause: str, limit: int | None) -
     return [Line(*row) for row in con.execute(f"{query} ORDER BY ALL LIMIT ?", [limit]).fetchall()]
 
 
-def current_basis(con: DuckDBPyConnection, monitor: Monitor) -> Basis:
+def current_basis(con: DuckDBPyConnection, monitor: Monitor) -> StoreMetadata:
     basis = load_basis(con)
     require_current(monitor, basis)
     return basis
 
 
-def _known(monitor: Monitor, basis: Basis, name: str) -> str:
+def _known(monitor: Monitor, basis: StoreMetadata, name: str) -> str:
     """The condition that the column `name` is favorable or unfavorable."""
     field = label_fields(monitor).get(name)
     told = field and field.told
@@ -204,7 +204,7 @@ def _known(monitor: Monitor, basis: Basis, name: str) -> str:
     return f"{name} IN ({', '.join(map(literal, values))})" if values else "false"
 
 
-def is_decided(monitor: Monitor, basis: Basis, selected: str) -> str:
+def is_decided(monitor: Monitor, basis: StoreMetadata, selected: str) -> str:
     return _known(monitor, basis, "decision") if monitor.decision else f"({selected}) IS NOT NULL"
 
 
@@ -260,7 +260,7 @@ def _bands(values: pa.ChunkedArray, name: str, monitor: Monitor, banded: bool) -
     return pd.Categorical.from_codes(names.get_indexer(values.to_pandas()), names)
 
 
-def _feature(rows: pa.Table, name: str, basis: Basis) -> Any:
+def _feature(rows: pa.Table, name: str, basis: StoreMetadata) -> Any:
     numbers, words = rows[name], rows[f"text of {name}"]
     held = (len(column) - column.null_count for column in (numbers, words))
     if basis.is_text.get(name, is_text(*held)):

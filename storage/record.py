@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from ..fairness.errors import FairkeepError
 from ..fairness.repair.proposal import Report
-from .ledger import Entry, Kind, Link, entries
+from .ledger import Entry, Kind, StoredEntry, entries
 from .published import from_plain
 
 
@@ -159,7 +159,7 @@ class Change(Story):
 
 
 @dataclass(frozen=True)
-class Era:
+class PolicyPeriod:
     """The time under one policy. Each era starts the detector afresh."""
 
     start: date | None = None
@@ -177,7 +177,7 @@ class Record:
     changes: dict[str, Change] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, links: Sequence[Link]) -> "Record":
+    def of(cls, links: Sequence[StoredEntry]) -> "Record":
         record = cls()
         for entry in entries(links):
             record.add(entry)
@@ -220,15 +220,15 @@ class Record:
         return next(reversed(self.changes_in(*IN_FORCE)), None)
 
     @property
-    def eras(self) -> list[Era]:
-        eras = [Era()]
+    def eras(self) -> list[PolicyPeriod]:
+        eras = [PolicyPeriod()]
         for entry in self.entries:
             if entry.kind in (Kind.LIVE, Kind.ROLLED_BACK) and entry.details.get("on"):
                 change = entry.change if entry.kind is Kind.LIVE else entry.details["restored"]
                 if entry.kind is Kind.LIVE and eras[-1].change == change:
                     eras.pop()  # A correction of the day.
-                eras.append(Era(date.fromisoformat(entry.details["on"]), change))
+                eras.append(PolicyPeriod(date.fromisoformat(entry.details["on"]), change))
         return eras
 
-    def era(self, as_of: date) -> Era:
+    def era(self, as_of: date) -> PolicyPeriod:
         return next(era for era in reversed(self.eras) if not era.start or era.start <= as_of)

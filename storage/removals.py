@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from .basis import Basis, load_basis
+from .metadata import StoreMetadata, load_basis
 from .published import read_file, to_json, write_file
 from .store import scalar
 
@@ -70,7 +70,7 @@ def _backups(monitor: Monitor) -> tuple[Path, ...]:
     return ()
 
 
-def inherit_removals(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> None:
+def inherit_removals(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> None:
     """Keeps out of a new store what was removed from a lost one."""
     if removals := read_removals(monitor.folder):
         basis.salt = removals.salt

@@ -7,20 +7,22 @@ from duckdb import DuckDBPyConnection
 from ..fairness.attributes import FEWEST_ROWS, is_category
 from ..fairness.labels import label_key
 from ..settings import Monitor
-from .basis import Basis
 from .counting import count_labels
-from .feeds import feeds_of, label_fields, replaced
+from .ingest.feeds import feeds_of, label_fields, replaced
+from .metadata import StoreMetadata
 from .store import quoted, request_scrub, scalar
 
 
-def horizon(basis: Basis, today: date) -> date | None:
+def horizon(basis: StoreMetadata, today: date) -> date | None:
     """The first day whose rows are kept."""
     # A run dated ahead, perhaps by a slip, must not destroy rows that are still due to be kept.
     today = min(today, date.today())
     return today - timedelta(basis.retention_days) if basis.retention_days else None
 
 
-def expire(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, before: date | None) -> int:
+def expire(
+    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, before: date | None
+) -> int:
     """Deletes the rows of earlier days, and returns the number of decisions among them."""
     expired = others = 0
     if before:
@@ -54,7 +56,7 @@ def expire(con: DuckDBPyConnection, monitor: Monitor, basis: Basis, before: date
     return expired
 
 
-def _blur(con: DuckDBPyConnection, monitor: Monitor, basis: Basis) -> None:
+def _blur(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> None:
     """Takes out of the expired days' counts what a count of a few people would still reveal."""
     days = f"day >= '{basis.blurred_to or date.min}' AND day < '{basis.kept_from or date.min}'"
     con.execute(

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from datetime import date, timedelta
 
-from ..fairness.alarm.results import Alarm, Watch
-from ..fairness.results import Group, Verdict
+from ..fairness.detection.results import Alarm, Detection
+from ..fairness.metrics.results import Group, Verdict
 from ..fairness.tolerance import Definition, State
 from ..storage.figures import Figures, Window
 from ..storage.ledger import Entry, Kind
@@ -86,7 +86,7 @@ def _ending(
     return "the alarm was withdrawn", why, today
 
 
-def _ended(entry: Entry, watch: Watch) -> Alarm | None:
+def _ended(entry: Entry, watch: Detection) -> Alarm | None:
     """The recorded alarm as it now stands, if it has cleared."""
     if entry.details["alarm"] is None:
         return None
@@ -108,7 +108,7 @@ def _resolve(recorder: Recorder, incident: Incident, title: str, reason: str, un
     recorder.alert(entry, title, reason, f"This resolves {incident.id}.")
 
 
-def individual_sentence(watch: Watch) -> str | None:
+def individual_sentence(watch: Detection) -> str | None:
     """Individual fairness is a plain threshold, so it is breached without an alarm of its own."""
     for check in watch.checks:
         if check.definition is Definition.INDIVIDUAL_FAIRNESS and check.verdict is Verdict.OUTSIDE:

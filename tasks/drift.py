@@ -12,7 +12,7 @@ from scipy.special import chdtri
 
 from ..fairness.data import Decisions
 from ..fairness.errors import FairkeepError
-from ..fairness.results import SMALL_CELL
+from ..fairness.metrics.results import SMALL_CELL
 from ..settings import Monitor
 from ..storage.figures import ColumnDrift, Drift, Window, read_drift
 

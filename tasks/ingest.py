@@ -6,7 +6,7 @@ from datetime import date
 from ..fairness.data import Spread
 from ..settings import Monitor
 from ..storage.health import Ingested
-from ..storage.ingest import ingest
+from ..storage.ingest.sources import ingest
 from ..storage.store import open_store
 
 

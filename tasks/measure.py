@@ -7,25 +7,25 @@ from math import ceil
 
 import numpy as np
 
-from ..fairness.alarm.results import Watch
-from ..fairness.alarm.watching import watch
 from ..fairness.attributes import FEWEST_ROWS
 from ..fairness.blind_spots import blind_spots
 from ..fairness.data import Bools, Counts, Decisions, Excluded
+from ..fairness.detection.detector import watch
+from ..fairness.detection.results import Detection
 from ..fairness.drift.shifts import shifts
-from ..fairness.families import without_old_segments
-from ..fairness.history import history
-from ..fairness.individual import MOST_ROWS, individual_fairness
-from ..fairness.measuring import measure
-from ..fairness.policies.parameters import Weight
-from ..fairness.results import BlindSpot, Check, GroupFigures, History, Measurement
+from ..fairness.groupings import without_old_segments
+from ..fairness.metrics.history import history
+from ..fairness.metrics.individual import MOST_ROWS, individual_fairness
+from ..fairness.metrics.measuring import measure
+from ..fairness.metrics.results import BlindSpot, Check, GroupFigures, History, Measurement
+from ..fairness.policy.parameters import Weight
 from ..fairness.tolerance import State
 from ..settings import Monitor
 from ..storage.exclusions import load_excluded
 from ..storage.figures import Figures, Window
 from ..storage.ledger import Kind, stored_links
 from ..storage.queries import load_counts, load_decisions, load_histogram
-from ..storage.record import Era, Problem, Record
+from ..storage.record import PolicyPeriod, Problem, Record
 from ..storage.store import open_store
 from .versions import carries
 
@@ -35,12 +35,12 @@ AMPLE_ROWS = 200_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counted:
+class DetectorInput:
     """What the detector needs from the store."""
 
     monitor: Monitor
     as_of: date
-    era: Era
+    era: PolicyPeriod
     counts: Counts
     in_era: Bools
     carrying: Bools
@@ -55,7 +55,7 @@ class Counted:
 
 @dataclass(frozen=True)
 class Detected:
-    watch: Watch
+    watch: Detection
     policy_state: State
     """Of the era's policy alone, where the logs show it deciding beside others."""
     individual: Check | None
@@ -65,7 +65,7 @@ class Detected:
 class Scored:
     """The windows to describe, which depend on what was detected, and their score histograms."""
 
-    counted: Counted
+    counted: DetectorInput
     detected: Detected
     recent: Window
     breach: Window | None
@@ -87,7 +87,7 @@ def matured_until(monitor: Monitor, as_of: date) -> date | None:
     return as_of - timedelta(days=horizon) if horizon else None
 
 
-def load(monitor: Monitor, as_of: date) -> Counted | None:
+def load(monitor: Monitor, as_of: date) -> DetectorInput | None:
     """None while the monitor has no decision up to that day."""
     with open_store(monitor) as con:
         counts = load_counts(con, monitor, end=as_of)
@@ -112,7 +112,7 @@ def load(monitor: Monitor, as_of: date) -> Counted | None:
             sample = load_decisions(
                 con, monitor, start=first, end=span.end, limit=MOST_ROWS, sample="random"
             )
-    return Counted(
+    return DetectorInput(
         monitor=monitor,
         as_of=as_of,
         era=era,
@@ -144,7 +144,7 @@ def _acknowledged(record: Record) -> dict[str, date]:
     }
 
 
-def _blind_spots(counted: Counted) -> tuple[BlindSpot, ...]:
+def _blind_spots(counted: DetectorInput) -> tuple[BlindSpot, ...]:
     """A fall that a person has acknowledged is the new normal, once it is older than the window."""
     monitor, window_start = counted.monitor, _last(counted.span, counted.monitor.window_days).start
     found = blind_spots(
@@ -162,7 +162,7 @@ def _blind_spots(counted: Counted) -> tuple[BlindSpot, ...]:
     )
 
 
-def detect(counted: Counted) -> Detected:
+def detect(counted: DetectorInput) -> Detected:
     monitor, sample, limit = (
         counted.monitor,
         counted.sample,
@@ -172,7 +172,7 @@ def detect(counted: Counted) -> Detected:
 
     spots = _blind_spots(counted)
 
-    def watched(rows: Bools) -> Watch:
+    def watched(rows: Bools) -> Detection:
         return watch(
             counted.counts.take(rows),
             monitor.tolerance,
@@ -188,7 +188,7 @@ def detect(counted: Counted) -> Detected:
     return Detected(era, (watched(counted.carrying) if shared else era).state, individual)
 
 
-def load_scores(counted: Counted, detected: Detected) -> Scored:
+def load_scores(counted: DetectorInput, detected: Detected) -> Scored:
     monitor, span = counted.monitor, counted.span
     alarms = detected.watch.open_alarms
     breach = Window(max(span.start, alarms[0].onset), span.end) if alarms else None

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from duckdb import DuckDBPyConnection
 
-from ..fairness.alarm.results import Alarm
 from ..fairness.data import UNKNOWN, Decisions, Spread
+from ..fairness.detection.results import Alarm
 from ..fairness.errors import FairkeepError
-from ..fairness.families import without_old_segments
-from ..fairness.mitigations.catalog import REMEDIES
-from ..fairness.policies.policy import VERSION_LENGTH
+from ..fairness.groupings import without_old_segments
+from ..fairness.mitigations.catalog import MITIGATIONS
+from ..fairness.policy.policy import VERSION_LENGTH
 from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, RepairVerdict, Rules, worth_trying
 from ..settings import Monitor
 from ..storage.figures import read_figures
@@ -33,7 +33,7 @@ UNNAMED = "unnamed"
 
 
 @dataclass(frozen=True)
-class Request:
+class RetrainRequest:
     """Who asks for a retraining, and why. By default it is Fairkeep, for the open breach."""
 
     by: str = SYSTEM
@@ -46,11 +46,11 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class RetrainJob:
     """What one attempt works from."""
 
     monitor: Monitor
-    request: Request
+    request: RetrainRequest
     incident: Incident | None
     last_run: LastRun
     alarm: Alarm | None
@@ -70,7 +70,7 @@ def retraining_due(monitor: Monitor) -> str | None:
     return f"{incident.id}-{incident.entries[-1].seq}-{last_run.as_of}-{last_run.feed.rows}"
 
 
-def prepare(monitor: Monitor, request: Request) -> Job | None:
+def prepare(monitor: Monitor, request: RetrainRequest) -> RetrainJob | None:
     """None where Fairkeep itself asks and nothing is due any more."""
     if request.method and request.method not in monitor.remedies:
         raise FairkeepError(
@@ -90,7 +90,7 @@ def prepare(monitor: Monitor, request: Request) -> Job | None:
         incident = record.open_incident(Problem.BREACH)
         figures = read_figures(monitor)
         alarms = figures.watch.open_alarms if figures and figures.era == era else ()
-        return Job(
+        return RetrainJob(
             monitor=monitor,
             request=request,
             incident=incident,
@@ -115,7 +115,7 @@ def _latest(con: DuckDBPyConnection, monitor: Monitor, start: date | None, end: 
     return ripe.followed_by(load_decisions(con, monitor, start=later, end=end, limit=MAX_ROWS))
 
 
-def search(job: Job, spread: Spread = map) -> Repair:
+def search(job: RetrainJob, spread: Spread = map) -> Repair:
     """Fits the candidates and puts the chosen one through the gate. It holds no lock."""
     from ..fairness.repair.repairing import repair
 
@@ -148,7 +148,7 @@ def search(job: Job, spread: Spread = map) -> Repair:
     )
 
 
-def conclude(job: Job, result: Repair) -> str:
+def conclude(job: RetrainJob, result: Repair) -> str:
     """Records a proposal, or why there is none yet, and says which in a sentence."""
     monitor, request, alarm = job.monitor, job.request, job.last_run.alarm
     why = " ".join(result.reasons)
@@ -228,7 +228,7 @@ def _usable_rows(con: DuckDBPyConnection, monitor: Monitor, as_of: date) -> int:
     """All decisions; or, where every remedy waits for outcomes, those up to the last one known."""
     counts = load_counts(con, monitor, end=as_of)
     judged_on_them = any(definition.needs_outcomes for definition in monitor.tolerance.limits)
-    waits = judged_on_them or all(REMEDIES[name].reads_outcomes for name in monitor.remedies)
+    waits = judged_on_them or all(MITIGATIONS[name].reads_outcomes for name in monitor.remedies)
     if counts.outcome is None or not waits:
         return int(counts.n.sum())
     ripe = counts.day <= np.datetime64(matured_until(monitor, as_of) or as_of)

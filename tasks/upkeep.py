@@ -7,12 +7,13 @@ from pathlib import Path
 from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import State
 from ..settings import Monitor
-from ..storage import backup, erasure, withdrawal
+from ..storage import backup, erasure
 from ..storage.figures import publish_drift
+from ..storage.ingest import withdrawal
+from ..storage.ingest.withdrawal import Withdrawal
 from ..storage.ledger import Kind
 from ..storage.locks import exclusive
 from ..storage.status import save_last_run
-from ..storage.withdrawal import Withdrawal
 from .recording import recording
 from .review import Signature, require_store
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 from ..storage import ledger
-from ..storage.ledger import Link
+from ..storage.ledger import StoredEntry
 from ..storage.policies import current_hash, policy_folder, verify_policy
 from ..storage.record import Change, Record
 from ..storage.store import RUN_PATIENCE, open_store
@@ -33,7 +33,7 @@ def verify(monitor: Monitor, witness: str | None = None) -> tuple[list[str], led
     return faults, ledger.head_of(links)
 
 
-def faults_of(monitor: Monitor, links: Sequence[Link]) -> list[str]:
+def faults_of(monitor: Monitor, links: Sequence[StoredEntry]) -> list[str]:
     """The faults of a ledger, stored or published, and of the policies that it names."""
     if faults := ledger.chain_faults(links, ledger.noted_head(monitor)):
         return faults

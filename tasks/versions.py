@@ -6,7 +6,7 @@ import numpy as np
 
 from ..fairness.data import Bools, Counts
 from ..fairness.labels import label_key
-from ..fairness.results import SMALL_CELL
+from ..fairness.metrics.results import SMALL_CELL
 from ..settings import Monitor
 from ..storage.ledger import SYSTEM, Kind
 from ..storage.queries import load_counts

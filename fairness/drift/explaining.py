@@ -11,12 +11,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ..alarm.results import Alarm
 from ..data import Bools, Decisions, Floats, Ints
+from ..detection.results import Alarm
 from ..features import encoded, is_numeric, sample_rows
-from ..limits import Limit
-from ..metrics import NEGATIVE, POSITIVE
-from ..results import SMALL_CELL, Group
+from ..metrics.limits import Limit
+from ..metrics.rates import NEGATIVE, POSITIVE
+from ..metrics.results import SMALL_CELL, Group
 from .results import Cause, Contribution, Explanation
 
 _MOST_ROWS = 8_000

@@ -5,9 +5,9 @@ from math import sqrt
 import numpy as np
 
 from ..data import Decisions, Floats
-from ..families import families
 from ..features import levels
-from ..intervals import rate
+from ..groupings import families
+from ..metrics.intervals import rate
 from .results import Missingness, Proxy
 
 _WEAKEST_PROXY = 0.2

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from ..results import Estimate, Group
+from ..metrics.results import Estimate, Group
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from math import asin, log, sqrt
 import numpy as np
 
 from ..data import Counts, Floats
-from ..families import families
-from ..intervals import Bounds, difference
-from ..metrics import UNREPORTED, Tally, one_sided, outcome_slots
-from ..policies.parameters import Weight
-from ..results import SMALL_CELL, Group
-from ..scores import score_bins
+from ..groupings import families
+from ..metrics.intervals import Bounds, difference
+from ..metrics.rates import UNREPORTED, Tally, one_sided, outcome_slots
+from ..metrics.results import SMALL_CELL, Group
+from ..metrics.scores import score_bins
+from ..policy.parameters import Weight
 from .results import BaseRateShift, ScoreShift, Shifts, WeightShift
 
 # Notable takes both a size and evidence: at high volume every wobble is significant.

@@ -7,7 +7,7 @@ from ..errors import FairkeepError
 
 
 @dataclass(frozen=True)
-class Remedy:
+class Mitigation:
     """What must be known of a mitigation before it is run."""
 
     name: str
@@ -24,39 +24,47 @@ class Remedy:
 _POWERS = (0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 5)
 _SHARES = (0.25, 0.5, 0.65, 0.8, 0.9, 1)
 
-REMEDIES = {
+MITIGATIONS = {
     remedy.name: remedy
     for remedy in (
-        Remedy("reweighing", "refits with weights that untie the outcome from the group", _POWERS),
-        Remedy("resampling", "refits on a sample that unties the outcome from the group", _POWERS),
-        Remedy(
+        Mitigation(
+            "reweighing", "refits with weights that untie the outcome from the group", _POWERS
+        ),
+        Mitigation(
+            "resampling", "refits on a sample that unties the outcome from the group", _POWERS
+        ),
+        Mitigation(
             "balanced_resampling",
             "refits on a weighted sample with groups of equal size",
             _POWERS,
         ),
-        Remedy("relabelling", "refits after changing the labels nearest the boundary", _POWERS),
-        Remedy("drop_proxies", "refits without the features that best reveal the group", (1, 2, 4)),
-        Remedy("fair_representation", "refits with the groups projected out of features", (1,)),
-        Remedy("reductions", "refits with a cost on each group's gap", (*_SHARES, 1.2)),
-        Remedy(
+        Mitigation("relabelling", "refits after changing the labels nearest the boundary", _POWERS),
+        Mitigation(
+            "drop_proxies", "refits without the features that best reveal the group", (1, 2, 4)
+        ),
+        Mitigation("fair_representation", "refits with the groups projected out of features", (1,)),
+        Mitigation("reductions", "refits with a cost on each group's gap", (*_SHARES, 1.2)),
+        Mitigation(
             "covariance_penalty",
             "fits a scorecard whose score is penalised for varying with the group",
             (0.1, 0.3, 1, 3, 10, 100),
         ),
-        Remedy(
+        Mitigation(
             "adversarial",
             "fits a scorecard against an adversary that guesses the group from the score",
             (0.5, 1, 2, 4, 10, 30),
         ),
-        Remedy("worst_group", "refits for the group and outcome that are served worst", _SHARES),
-        Remedy(
+        Mitigation(
+            "worst_group", "refits for the group and outcome that are served worst", _SHARES
+        ),
+        Mitigation(
             "common_cutoff",
             "selects more people, by one cutoff for all",
             (0, 0.05, 0.1, 0.2, 0.3, 0.5),
             refits=False,
             reads_outcomes=False,
         ),
-        Remedy(
+        Mitigation(
             "thresholds",
             "sets a threshold for each group",
             _SHARES,
@@ -64,14 +72,14 @@ REMEDIES = {
             needs_attribute=True,
             reads_outcomes=False,
         ),
-        Remedy(
+        Mitigation(
             "calibration",
             "cuts each group's score where the chance of a favorable outcome is the same",
             (1,),
             refits=False,
             needs_attribute=True,
         ),
-        Remedy(
+        Mitigation(
             "reject_option",
             "decides the cases nearest the cutoff in favour of the groups selected least",
             (0.01, 0.02, 0.03, 0.045, 0.06, 0.08, 0.1, 0.13, 0.16, 0.2),
@@ -79,7 +87,9 @@ REMEDIES = {
             needs_attribute=True,
             reads_outcomes=False,
         ),
-        Remedy("group_models", "fits a separate model for each group", (1,), needs_attribute=True),
+        Mitigation(
+            "group_models", "fits a separate model for each group", (1,), needs_attribute=True
+        ),
     )
 }
 
@@ -87,9 +97,9 @@ REMEDIES = {
 def check_permitted(names: Iterable[str], legal_basis: str | None) -> None:
     """Refuses an unknown remedy, and one that reads the attribute with no legal basis given."""
     for name in names:
-        if name not in REMEDIES:
-            raise FairkeepError(f"{name!r} is no remedy; choose from {', '.join(REMEDIES)}")
-        if REMEDIES[name].needs_attribute and not (legal_basis or "").strip():
+        if name not in MITIGATIONS:
+            raise FairkeepError(f"{name!r} is no remedy; choose from {', '.join(MITIGATIONS)}")
+        if MITIGATIONS[name].needs_attribute and not (legal_basis or "").strip():
             raise FairkeepError(
                 f"the remedy {name!r} uses a protected attribute at decision time, which is "
                 'unlawful in some settings; add legal_basis = "..." or remove it'

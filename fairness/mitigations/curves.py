@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from ..data import Floats
-from ..policies.parameters import Threshold
+from ..policy.parameters import Threshold
 from ..tolerance import Rate
 
 _GRID = 200

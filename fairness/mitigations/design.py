@@ -8,7 +8,7 @@ import pandas as pd
 from ..data import Floats, Missing
 from ..labels import as_groups
 from ..numbers import as_numbers
-from ..policies.scorers import NumberTerm, Scorecard, TextTerm, places
+from ..policy.scorers import NumberTerm, Scorecard, TextTerm, places
 
 _RAREST_LEVEL = 20
 _MOST_LEVELS = 100

@@ -17,7 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
-from ..policies.scorers import Input, Projection, Scorecard, TeamModel, logistic
+from ..policy.scorers import Input, Projection, Scorecard, TeamModel, logistic
 from .design import Design, usual_levels
 from .privacy import columns_leaked, raise_min_df, refuse_kept_rows
 

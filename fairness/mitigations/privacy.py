@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from ..errors import FairkeepError
-from ..policies.scorers import OTHER
-from ..results import SMALL_CELL
+from ..metrics.results import SMALL_CELL
+from ..policy.scorers import OTHER
 
 _KEPT_ROWS = ("_fit_X", "X_fit_", "X_train_", "support_vectors_", "component_indices_")
 _OWN_WORDS = {"remainder", "drop", "passthrough", OTHER}

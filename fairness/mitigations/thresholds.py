@@ -15,9 +15,9 @@ from scipy.optimize import linprog
 
 from ..data import Bools, Floats, Ints
 from ..errors import FairkeepError
-from ..limits import Limit, limits_for, rates_of
-from ..policies.parameters import Threshold
-from ..policies.policy import apply_thresholds, draw
+from ..metrics.limits import Limit, limits_for, rates_of
+from ..policy.parameters import Threshold
+from ..policy.policy import apply_thresholds, draw
 from ..tolerance import Definition
 from .cells import Cells, group_frame
 from .curves import RATE_SLIP, Curve, cutoff

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ..data import UNKNOWN, Decisions, Floats, Ints, Missing
-from ..limits import Limit
-from ..policies.parameters import Threshold, Weight
-from ..policies.policy import GroupModel
-from ..policies.scorers import Scorer
+from ..metrics.limits import Limit
+from ..policy.parameters import Threshold, Weight
+from ..policy.policy import GroupModel
+from ..policy.scorers import Scorer
 from .cells import Cells
 from .learners import ScorecardLearner, TeamLearner
 

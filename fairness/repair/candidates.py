@@ -10,23 +10,23 @@ from threadpoolctl import ThreadpoolController
 
 from ..data import Bools, Decisions, Floats
 from ..errors import FairkeepError
-from ..mitigations import after, before, during
-from ..mitigations.catalog import REMEDIES
+from ..mitigations import inprocessing, postprocessing, preprocessing
+from ..mitigations.catalog import MITIGATIONS
 from ..mitigations.curves import cutoff, mirrored
 from ..mitigations.training import Draft, Training
-from ..policies.policy import Policy
+from ..policy.policy import Policy
 
 UNMITIGATED = "unmitigated"
 
-_FUNCTIONS = vars(before) | vars(during) | vars(after)
+_FUNCTIONS = vars(preprocessing) | vars(inprocessing) | vars(postprocessing)
 METHODS: dict[str, Callable[[Training, float], Draft]] = {
-    name: _FUNCTIONS[name] for name in REMEDIES
+    name: _FUNCTIONS[name] for name in MITIGATIONS
 }
 """Each remedy of the catalog is the function of its name."""
 
 
 @dataclass(frozen=True)
-class Job:
+class CandidateSpec:
     """One mitigation at one strength."""
 
     method: str
@@ -48,7 +48,7 @@ class Decided:
 class Fitted:
     """A candidate policy, with its decisions on the rows to choose on."""
 
-    job: Job
+    job: CandidateSpec
     policy: Policy
     selection_rate: float
     """The share that it is meant to select."""
@@ -69,14 +69,14 @@ def apply(policy: Policy, rows: Decisions, scores: Floats | None = None) -> Deci
 
 @dataclass(frozen=True)
 class Fitter:
-    """Does one `Job`, here or on a worker. A job that cannot be done gives its reason."""
+    """Does one `CandidateSpec`, here or on a worker. A job that cannot be done gives its reason."""
 
     training: Training
     choose: Decisions
     base: Policy
     """Where the current score comes from; its thresholds play no part."""
 
-    def __call__(self, job: Job) -> Fitted | str:
+    def __call__(self, job: CandidateSpec) -> Fitted | str:
         # One thread, so that sums round the same way on every machine.
         with _threads().limit(limits=1):
             try:
@@ -84,7 +84,7 @@ class Fitter:
             except FairkeepError as error:
                 return str(error)
 
-    def _draft(self, job: Job) -> Draft:
+    def _draft(self, job: CandidateSpec) -> Draft:
         training = self.training
         if job.method == UNMITIGATED:
             return Draft(model=training.unmitigated)
@@ -93,7 +93,7 @@ class Fitter:
             training = replace(training, rows=rows)
         return METHODS[job.method](training, job.strength)
 
-    def _fitted(self, job: Job, draft: Draft) -> Fitted:
+    def _fitted(self, job: CandidateSpec, draft: Draft) -> Fitted:
         policy = replace(
             self.base,
             method=job.method,
@@ -113,13 +113,15 @@ class Fitter:
         return Fitted(job, replace(policy, bands=bands), rate, apply(policy, self.choose, scores))
 
 
-def jobs(remedies: Iterable[str], in_breach: tuple[str, ...] | None) -> list[Job]:
+def jobs(remedies: Iterable[str], in_breach: tuple[str, ...] | None) -> list[CandidateSpec]:
     """A remedy that reads attributes is also tried with only those `in_breach`, to read fewer."""
     found = []
-    for remedy in (REMEDIES[name] for name in remedies):
+    for remedy in (MITIGATIONS[name] for name in remedies):
         narrow = [in_breach] if in_breach and remedy.needs_attribute else []
         found += [
-            Job(remedy.name, float(s), by) for by in (*narrow, None) for s in remedy.strengths
+            CandidateSpec(remedy.name, float(s), by)
+            for by in (*narrow, None)
+            for s in remedy.strengths
         ]
     return found
 

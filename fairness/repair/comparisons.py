@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import intervals
 from ..data import UNKNOWN, Bools, Decisions, Floats
-from ..families import families
-from ..limits import Limit, rows_behind
-from ..metrics import ENOUGH_PEOPLE, SMALL_PERCENT
+from ..groupings import families
+from ..metrics import intervals
+from ..metrics.limits import Limit, rows_behind
+from ..metrics.rates import ENOUGH_PEOPLE, SMALL_PERCENT
+from ..metrics.results import Estimate, Group
 from ..mitigations.cells import Cells
-from ..results import Estimate, Group
 from ..tolerance import Rate
 
 SMALL_SHARE = SMALL_PERCENT / 100

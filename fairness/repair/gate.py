@@ -14,8 +14,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ..data import Bools, Floats, Ints
-from ..limits import Limit, limits_of
-from ..results import SMALL_CELL, Group
+from ..metrics.limits import Limit, limits_of
+from ..metrics.results import SMALL_CELL, Group
 from .comparisons import SMALL_SHARE, Comparisons
 from .proposal import Rules
 from .split import Split

@@ -6,7 +6,7 @@ import pandas as pd
 from ..data import Bools, Decisions
 from ..errors import FairkeepError
 from ..mitigations.learners import ScorecardLearner
-from ..policies.policy import Policy
+from ..policy.policy import Policy
 from .proposal import Importance
 
 _ROWS = 2000

@@ -6,13 +6,13 @@ from datetime import date
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+from ..metrics.results import Estimate, Group
 from ..mitigations.catalog import check_permitted
-from ..policies.parameters import Parameters
-from ..results import Estimate, Group
+from ..policy.parameters import Parameters
 from ..tolerance import FOUR_FIFTHS, Definition, Tolerance
 
 if TYPE_CHECKING:
-    from ..policies.policy import Policy
+    from ..policy.policy import Policy
 
 MAX_ROWS = 200_000
 """How many of the latest decisions a repair should be given."""
@@ -118,7 +118,7 @@ class HeldOut:
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupResult:
+class GroupEffect:
     """What the policy does to one group or intersection, on the `test` part."""
 
     group: Group
@@ -146,7 +146,7 @@ class CheckResult:
 
 
 @dataclass(frozen=True)
-class Period:
+class BacktestPeriod:
     """The report's `definition` over a stretch of the rows that the policy was not fitted on."""
 
     first_day: date
@@ -186,14 +186,14 @@ class Report:
     definition: Definition
     """The definition of fairness in `candidates` and `periods`."""
     checks: tuple[CheckResult, ...]
-    overall: GroupResult
-    groups: tuple[GroupResult, ...]
+    overall: GroupEffect
+    groups: tuple[GroupEffect, ...]
     accuracy_change: Estimate | None
     """Against recorded outcomes; None where there are none."""
     levelling_down: bool
     """The gap closes, yet the group selected least does not gain."""
     candidates: tuple[Candidate, ...]
-    periods: tuple[Period, ...]
+    periods: tuple[BacktestPeriod, ...]
     importances: tuple[Importance, ...]
     """Empty where the model is unchanged."""
     notes: tuple[str, ...]

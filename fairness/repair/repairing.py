@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 
 from ..data import UNKNOWN, Bools, Decisions, Spread
-from ..individual import individual_fairness
-from ..mitigations.catalog import REMEDIES
+from ..metrics.individual import individual_fairness
+from ..metrics.results import Group
+from ..mitigations.catalog import MITIGATIONS
 from ..mitigations.training import Training
-from ..policies.policy import Policy
-from ..results import Group
-from .candidates import UNMITIGATED, Fitted, Fitter, Job, apply, jobs
+from ..policy.policy import Policy
+from .candidates import UNMITIGATED, CandidateSpec, Fitted, Fitter, apply, jobs
 from .choice import Contender, chart, enter, pick
 from .comparisons import SMALL_SHARE, Comparisons
 from .gate import WORTH_TESTING, Gate
 from .proposal import Attempt, Repair, RepairVerdict, Rules
 from .reject_inference import ACCEPTED_ONLY, outcome_chances, with_drawn_outcomes
 from .reporting import write_report
-from .situation import Situation, assess, current_scores
 from .split import Split, since_change
+from .training_context import TrainingContext, assess, current_scores
 
 FEWEST_ROWS = 500
 _FEWEST_OUTCOMES = 200
@@ -71,7 +71,7 @@ class _Run:
 
     def __init__(
         self,
-        situation: Situation,
+        situation: TrainingContext,
         rules: Rules,
         since: date | None,
         attempts: Sequence[Attempt],
@@ -172,8 +172,8 @@ class _Run:
         todo = jobs(
             situation.remedies, in_breach if len(alone) < self.rows.groups.shape[1] else None
         )
-        if any(REMEDIES[name].refits for name in situation.remedies):
-            todo.append(Job(UNMITIGATED, 0))
+        if any(MITIGATIONS[name].refits for name in situation.remedies):
+            todo.append(CandidateSpec(UNMITIGATED, 0))
         done = list(spread(Fitter(training, self.rows.take(split.choose), situation.base), todo))
         fitted = [one for one in done if isinstance(one, Fitted)]
         made = {one.job.method for one in fitted} | {UNMITIGATED}
@@ -270,7 +270,7 @@ class _Run:
         return Repair(attempt=attempt)
 
 
-def _digest(situation: Situation, rules: Rules, estimator: Any) -> str:
+def _digest(situation: TrainingContext, rules: Rules, estimator: Any) -> str:
     rows = situation.rows
     known = None if rows.outcome is None else np.bincount(rows.outcome + 1).tolist()
     facts = (len(rows), rows.day[-1:], rows.selected.sum(), known, list(rows.features), estimator)

@@ -6,21 +6,21 @@ from itertools import pairwise
 
 import numpy as np
 
-from .. import intervals
 from ..data import Bools, Floats
-from ..limits import limits_for, rows_behind
-from ..mitigations.catalog import REMEDIES
-from ..policies.parameters import Parameters
-from ..policies.policy import Policy
-from ..results import SMALL_CELL, Estimate, Group
+from ..metrics import intervals
+from ..metrics.limits import limits_for, rows_behind
+from ..metrics.results import SMALL_CELL, Estimate, Group
+from ..mitigations.catalog import MITIGATIONS
+from ..policy.parameters import Parameters
+from ..policy.policy import Policy
 from .candidates import Decided
 from .choice import Contender
 from .comparisons import SMALL_SHARE
 from .gate import Gate
 from .importance import importances
-from .proposal import Candidate, CheckResult, GroupResult, HeldOut, Period, Report
+from .proposal import BacktestPeriod, Candidate, CheckResult, GroupEffect, HeldOut, Report
 from .reject_inference import ACCEPTED_ONLY
-from .situation import Situation
+from .training_context import TrainingContext
 
 _PERIODS = 4
 _LEVELLING_GAIN = 0.002
@@ -28,7 +28,7 @@ _NOTABLE = 0.02
 
 
 def write_report(
-    situation: Situation,
+    situation: TrainingContext,
     gate: Gate,
     chosen: Contender,
     decided: Decided,
@@ -58,7 +58,7 @@ def write_report(
     ]
     if hidden := len(groups) - len(shown):
         notes.append(f"{hidden:,} groups with under {SMALL_CELL} held-out rows are not shown.")
-    refitted = REMEDIES[policy.method].refits
+    refitted = MITIGATIONS[policy.method].refits
     return Report(
         method=policy.method,
         strength=policy.strength,
@@ -102,12 +102,14 @@ def _why(gate: Gate, chosen: Contender, candidates: Sequence[Candidate]) -> str:
                 "attributes, then those that draw no lots, then the most accurate."
             )
     return (
-        f'The remedy "{policy.method}" {REMEDIES[policy.method].summary}. {choice} It passed the '
-        f"test on {gate.split.test_rows:,} decisions that played no part in choosing it."
+        f'The remedy "{policy.method}" {MITIGATIONS[policy.method].summary}. {choice} It passed '
+        f"the test on {gate.split.test_rows:,} decisions that played no part in choosing it."
     )
 
 
-def _groups(situation: Situation, gate: Gate, new: Decided, policy: Policy) -> list[GroupResult]:
+def _groups(
+    situation: TrainingContext, gate: Gate, new: Decided, policy: Policy
+) -> list[GroupEffect]:
     """Everyone together, then each group."""
     c, test = gate.comparisons, gate.split.test
     old, recorded = gate.current[test], c.outcome[test]
@@ -146,7 +148,7 @@ def _groups(situation: Situation, gate: Gate, new: Decided, policy: Policy) -> l
     after = figures(new.selected, 1 - new.scores if policy.low_is_favorable else new.scores)
     n, gained, lost = map(total, (np.ones(len(old)), new.selected & ~old, old & ~new.selected))
     return [
-        GroupResult(
+        GroupEffect(
             group=group,
             n=int(n[at]),
             before=before[at],
@@ -178,8 +180,8 @@ def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
 
 
 def _periods(
-    situation: Situation, gate: Gate, chosen: Contender, decided: Decided
-) -> Iterator[Period]:
+    situation: TrainingContext, gate: Gate, chosen: Contender, decided: Decided
+) -> Iterator[BacktestPeriod]:
     split, days = gate.split, situation.rows.day
     start = split.choose.start
     selected = np.concatenate([chosen.fitted.decided.selected, decided.selected])
@@ -191,7 +193,9 @@ def _periods(
             gate.comparisons.worst(gate.headline, part, made, gate.proved)
             for made in (gate.current[part], selected[first - start : end - start])
         )
-        yield Period(*days[[first, end - 1]].tolist(), rows=end - first, before=before, after=after)
+        yield BacktestPeriod(
+            *days[[first, end - 1]].tolist(), rows=end - first, before=before, after=after
+        )
 
 
 def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
@@ -202,7 +206,7 @@ def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
     return next((c.groups[g] for g in behind if net[g] <= _LEVELLING_GAIN * n[g]), None)
 
 
-def _effects(results: Sequence[GroupResult]) -> Iterator[str]:
+def _effects(results: Sequence[GroupEffect]) -> Iterator[str]:
     """On the largest group of each attribute, and on calibration."""
     results = [r for r in results if len(r.group.by) == 1 and r.group.segment is None]
     largest = {tuple(r.group.by): r for r in sorted(results, key=lambda r: r.n)}
@@ -223,7 +227,9 @@ def _effects(results: Sequence[GroupResult]) -> Iterator[str]:
             )
 
 
-def _limits(situation: Situation, gate: Gate, policy: Policy, decided: Decided) -> Iterator[str]:
+def _limits(
+    situation: TrainingContext, gate: Gate, policy: Policy, decided: Decided
+) -> Iterator[str]:
     """What the figures do not show."""
     rows, test = situation.rows, gate.split.test
     if gate.accuracy_change(test, decided.selected) is None:

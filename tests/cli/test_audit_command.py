@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from fairkeep.cli.auditing import audit, check
+from fairkeep.cli.audit import audit, check
 
 USUAL = ["--group", "g", "--decision", "d", "--favorable", "yes"]
 

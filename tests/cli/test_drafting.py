@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from fairkeep.cli.drafting import init
+from fairkeep.cli.init import init
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.settings import load_settings
-from fairkeep.storage.ingest import ingest
+from fairkeep.storage.ingest.sources import ingest
 from fairkeep.storage.store import open_store
 
 FILE = "logs/hiring-2026-03-14.csv"

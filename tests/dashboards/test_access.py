@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairkeep.dashboards import access, pages
+from fairkeep.dashboards import access
 from fairkeep.dashboards.app import create_app
+from fairkeep.dashboards.routes import pages
 from fairkeep.dashboards.serving import running_dashboard, sign_in_link
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.storage import reviewers

@@ -2,11 +2,11 @@
 
 import pytest
 
-from fairkeep.dashboards.change import ChangeView
-from fairkeep.dashboards.monitor import MonitorView
 from fairkeep.dashboards.reports import write_report
 from fairkeep.dashboards.serving import running_dashboard, sign_in_link
 from fairkeep.dashboards.snapshot import Snapshot
+from fairkeep.dashboards.views.change import ChangeView
+from fairkeep.dashboards.views.monitor import MonitorView
 from fairkeep.storage.reviewers import add_reviewer
 from support import free_port
 

@@ -3,11 +3,11 @@ from datetime import date, timedelta
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairkeep.dashboards.charts import history_chart, score_charts
-from fairkeep.dashboards.plot import day_axis, number_axis
-from fairkeep.dashboards.tables import Table, beside, figure
+from fairkeep.dashboards.views.charts import history_chart, score_charts
+from fairkeep.dashboards.views.plot import day_axis, number_axis
+from fairkeep.dashboards.views.tables import DataTable, beside, figure
 from fairkeep.fairness.drift.results import ScoreShift
-from fairkeep.fairness.results import Estimate, Group, Point, Series
+from fairkeep.fairness.metrics.results import Estimate, Group, Point, Series
 from fairkeep.fairness.tolerance import Definition
 
 
@@ -51,6 +51,6 @@ def test_a_figure_that_misses_its_limit_never_rounds_to_it():
 
 
 def test_undefined_is_an_empty_cell_and_zero_is_zero():
-    table = Table("t", "T", [None, Estimate(0, -0.5, 0.5)], [figure("Gap", lambda row: row)])
+    table = DataTable("t", "T", [None, Estimate(0, -0.5, 0.5)], [figure("Gap", lambda row: row)])
     lines = table.csv().decode("utf-8-sig").splitlines()
     assert lines == ['Gap,"Gap, low","Gap, high"', ",,", "0,-0.5,0.5"]

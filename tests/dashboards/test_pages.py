@@ -6,7 +6,7 @@ from datetime import timedelta
 import pandas as pd
 import pytest
 
-from fairkeep.dashboards import pages
+from fairkeep.dashboards.routes import pages
 from fairkeep.flows.pipeline import run_monitors
 from fairkeep.storage.figures import read_figures
 from fairkeep.storage.status import publish_status, read_status

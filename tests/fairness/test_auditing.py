@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, precision_score, roc_auc_score
 
 from fairkeep.fairness import audit
 from fairkeep.fairness.errors import FairkeepError
-from fairkeep.fairness.results import Group, Measurement, Verdict
+from fairkeep.fairness.metrics.results import Group, Measurement, Verdict
 from fairkeep.fairness.tolerance import Tolerance
 
 EVERY_GAP = Tolerance(0.8, 0.1, 0.1, 0.1)

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binom, binomtest
 
-from fairkeep.fairness.intervals import difference, rate, ratio
+from fairkeep.fairness.metrics.intervals import difference, rate, ratio
 
 tallies = st.integers(1, 500).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))
 

@@ -9,12 +9,12 @@ from fairkeep.flows.pipeline import run_monitors
 from fairkeep.storage.figures import read_drift, read_figures
 from support import MONITOR, Employer, wait_for
 
-REMEDIES = 'remedies = ["reweighing", "fair_representation"]\n'
+MITIGATIONS = 'remedies = ["reweighing", "fair_representation"]\n'
 
 
 def drifted(folder, top=""):
     employer = Employer(folder)
-    employer.configure(REMEDIES, top=f"{top}\n[monitors.watcher]{MONITOR}remedies = []")
+    employer.configure(MITIGATIONS, top=f"{top}\n[monitors.watcher]{MONITOR}remedies = []")
     employer.work(7)
     employer.work(10, n=4000, test_drop=0.35)
     return employer

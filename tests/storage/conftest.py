@@ -10,7 +10,7 @@ import pytest
 from fairkeep.settings import Settings
 from fairkeep.storage import queries
 from fairkeep.storage.erasure import forget
-from fairkeep.storage.ingest import ingest
+from fairkeep.storage.ingest.sources import ingest
 from fairkeep.storage.store import open_store, transaction
 
 TODAY = date(2026, 12, 31)

@@ -22,8 +22,8 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.mitigations.learners import TeamLearner
-from fairkeep.fairness.policies.parameters import Threshold, Weight
-from fairkeep.fairness.policies.policy import Policy
+from fairkeep.fairness.policy.parameters import Threshold, Weight
+from fairkeep.fairness.policy.policy import Policy
 from fairkeep.fairness.repair.proposal import Rules
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.storage.policies import load_policy, save_policy, set_current, verify_policy

@@ -11,7 +11,7 @@ import pytest
 
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.storage.backup import backup, restore
-from fairkeep.storage.ingest import ingest
+from fairkeep.storage.ingest.sources import ingest
 from fairkeep.storage.schema import MIGRATIONS, migrate
 from fairkeep.storage.store import beside, open_store
 
@@ -19,7 +19,7 @@ RUN = """
 import pickle, resource, sys
 from datetime import date
 from fairkeep.storage.erasure import forget
-from fairkeep.storage.ingest import ingest
+from fairkeep.storage.ingest.sources import ingest
 from fairkeep.storage.store import open_store, transaction
 
 monitor, room = pickle.load(sys.stdin.buffer)

@@ -12,7 +12,7 @@ from fairkeep.storage import ledger
 from fairkeep.storage.policies import load_policy
 from fairkeep.storage.status import read_status
 from fairkeep.storage.store import open_store
-from fairkeep.tasks.retrain import Request
+from fairkeep.tasks.retrain import RetrainRequest
 from fairkeep.tasks.review import Signature, approve, mark_live, reject, rollback
 from fairkeep.tasks.verify import verify
 from support import MONITOR, Employer, command
@@ -41,7 +41,7 @@ def states(employer):
 def retrain_by(employer, who):
     employer.work(10, n=4000, test_drop=0.35)
     employer.night()
-    outcome = run_retraining(employer.monitor, Request(who, "A second look."), Steps())
+    outcome = run_retraining(employer.monitor, RetrainRequest(who, "A second look."), Steps())
     assert outcome.startswith("Proposed"), outcome
 
 
@@ -316,7 +316,9 @@ def test_an_approved_change_of_an_ended_breach_does_not_block_the_next(proposed,
 
 def test_asking_again_after_a_rejection_resumes_the_nightly_tries(proposed):
     reject(proposed.monitor, "hiring-c1", ANN)
-    assert run_retraining(proposed.monitor, Request("analyst", "Again."), Steps()).startswith("No")
+    assert run_retraining(
+        proposed.monitor, RetrainRequest("analyst", "Again."), Steps()
+    ).startswith("No")
     proposed.work(12, n=4000, test_drop=0.35)
     proposed.night()
     assert states(proposed) == ["rejected", "proposed"]

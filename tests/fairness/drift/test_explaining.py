@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 from pydantic import TypeAdapter
 
-from fairkeep.fairness.alarm.results import Alarm
 from fairkeep.fairness.data import Decisions
+from fairkeep.fairness.detection.results import Alarm
 from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.drift.proxies import missingness, proxies
 from fairkeep.fairness.drift.results import Cause, Explanation
-from fairkeep.fairness.individual import individual_fairness
-from fairkeep.fairness.results import Group, Verdict
+from fairkeep.fairness.metrics.individual import individual_fairness
+from fairkeep.fairness.metrics.results import Group, Verdict
 from fairkeep.fairness.tolerance import Definition
 from fairkeep.simulation.world import FEATURES, World
 

@@ -11,9 +11,9 @@ from fairkeep.fairness import reweighing_weights
 from fairkeep.fairness.data import UNKNOWN, Counts
 from fairkeep.fairness.drift.results import Shifts
 from fairkeep.fairness.drift.shifts import shifts
-from fairkeep.fairness.measuring import measure
-from fairkeep.fairness.policies.parameters import Weight
-from fairkeep.fairness.results import Group
+from fairkeep.fairness.metrics.measuring import measure
+from fairkeep.fairness.metrics.results import Group
+from fairkeep.fairness.policy.parameters import Weight
 from fairkeep.fairness.tolerance import FOUR_FIFTHS
 from fairkeep.simulation.world import World
 

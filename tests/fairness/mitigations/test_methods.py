@@ -7,12 +7,12 @@ from repair_support import crowd, logged, ratio
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from fairkeep.fairness.limits import limits_of
-from fairkeep.fairness.mitigations.catalog import REMEDIES
+from fairkeep.fairness.metrics.limits import limits_of
+from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.mitigations.learners import ScorecardLearner
 from fairkeep.fairness.mitigations.training import Training
-from fairkeep.fairness.policies.policy import Policy
-from fairkeep.fairness.repair.candidates import METHODS, UNMITIGATED, Fitter, Job
+from fairkeep.fairness.policy.policy import Policy
+from fairkeep.fairness.repair.candidates import METHODS, UNMITIGATED, CandidateSpec, Fitter
 from fairkeep.fairness.tolerance import FOUR_FIFTHS, Tolerance
 from fairkeep.simulation.world import World
 
@@ -33,14 +33,16 @@ def fitter(rows=None, tolerance=FOUR_FIFTHS, estimator=None):
 
 
 def sweep(fit, method):
-    return [fit(Job(method, strength)).policy for strength in REMEDIES[method].strengths]
+    return [
+        fit(CandidateSpec(method, strength)).policy for strength in MITIGATIONS[method].strengths
+    ]
 
 
 def test_every_listed_remedy_exists_and_reads_the_attribute_only_if_it_says_so():
-    assert list(METHODS) == list(REMEDIES)
+    assert list(METHODS) == list(MITIGATIONS)
     fit = fitter()
-    for name, remedy in REMEDIES.items():
-        policy = fit(Job(name, remedy.strengths[0])).policy
+    for name, remedy in MITIGATIONS.items():
+        policy = fit(CandidateSpec(name, remedy.strengths[0])).policy
         assert bool(policy.attributes) == remedy.needs_attribute
         assert (policy.model is not None) == remedy.refits
 
@@ -63,13 +65,15 @@ def test_methods_aim_at_true_positive_rates_when_the_tolerance_does(method):
     fit = fitter(logged(20_000, world), Tolerance(equal_opportunity=0.05))
     qualified = crowd(world).query("qualified")
     ratios = [ratio(policy.decide(qualified), qualified["group"]) for policy in sweep(fit, method)]
-    assert ratio(fit(Job(UNMITIGATED, 0)).policy.decide(qualified), qualified["group"]) < 0.6
+    assert (
+        ratio(fit(CandidateSpec(UNMITIGATED, 0)).policy.decide(qualified), qualified["group"]) < 0.6
+    )
     assert max(ratios) > 0.92
 
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])
 def test_a_dropped_proxy_is_not_needed_to_decide(estimator):
-    policy = fitter(estimator=estimator)(Job("drop_proxies", 1)).policy
+    policy = fitter(estimator=estimator)(CandidateSpec("drop_proxies", 1)).policy
     assert policy.model.columns == ("test",)
     assert policy.decide(PEOPLE[["test"]]).mean() == pytest.approx(0.3, abs=0.02)
 
@@ -80,7 +84,9 @@ def test_a_fair_representation_erases_the_group_from_embedding_columns():
         size=(16, 16)
     )
     rows = replace(rows, features=pd.DataFrame(mixed).add_prefix("e"))
-    model = fitter(rows, estimator=LogisticRegression())(Job("fair_representation", 1)).policy.model
+    model = fitter(rows, estimator=LogisticRegression())(
+        CandidateSpec("fair_representation", 1)
+    ).policy.model
     means = model.prepare(rows.features).groupby(rows.groups["group"]).mean()
     assert np.allclose(means.loc["A"], means.loc["B"], atol=1e-8)
 
@@ -92,7 +98,9 @@ def test_worst_group_training_lowers_the_worst_loss():
         return loss.groupby([PEOPLE["group"], PEOPLE["qualified"]]).mean().max()
 
     fit = fitter()
-    assert worst(fit(Job("worst_group", 1)).policy) < 0.7 * worst(fit(Job(UNMITIGATED, 0)).policy)
+    assert worst(fit(CandidateSpec("worst_group", 1)).policy) < 0.7 * worst(
+        fit(CandidateSpec(UNMITIGATED, 0)).policy
+    )
 
 
 def test_calibration_and_group_models_recover_a_known_shift_of_the_test():
@@ -100,9 +108,9 @@ def test_calibration_and_group_models_recover_a_known_shift_of_the_test():
     rows, people = logged(40_000, world), crowd(world)
     rows = replace(rows, features=rows.features[["test"]], score=rows.features["test"].to_numpy())
     fit = fitter(rows)
-    a, b, _ = fit(Job("calibration", 1)).policy.thresholds
+    a, b, _ = fit(CandidateSpec("calibration", 1)).policy.thresholds
     assert a.score - b.score == pytest.approx(0.5, abs=0.08)
-    apart, common = (fit(Job(name, 1)).policy for name in ("group_models", UNMITIGATED))
+    apart, common = (fit(CandidateSpec(name, 1)).policy for name in ("group_models", UNMITIGATED))
     assert ratio(apart.decide(people), people["group"]) > 0.92
     losses = [log_loss(people["qualified"], policy.score(people)) for policy in (apart, common)]
     assert losses[0] < losses[1] - 0.01

@@ -13,10 +13,10 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from fairkeep.fairness.data import UNKNOWN
 from fairkeep.fairness.errors import FairkeepError
-from fairkeep.fairness.mitigations.catalog import REMEDIES
+from fairkeep.fairness.metrics.results import Group
+from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.repair.proposal import Attempt, RepairVerdict, Report, Rules, worth_trying
 from fairkeep.fairness.repair.repairing import repair
-from fairkeep.fairness.results import Group
 from fairkeep.fairness.tolerance import Tolerance
 from fairkeep.simulation.world import World
 
@@ -125,9 +125,9 @@ def test_a_remedy_that_reads_the_attribute_needs_a_legal_basis_and_comes_last():
     with pytest.raises(FairkeepError, match="legal_basis"):
         Rules(remedies=("thresholds",), legal_basis=" ")
     assert repair(logged(), THRESHOLDS).report.legal_basis == THRESHOLDS.legal_basis
-    report = repair(logged(), replace(THRESHOLDS, remedies=tuple(REMEDIES))).report
+    report = repair(logged(), replace(THRESHOLDS, remedies=tuple(MITIGATIONS))).report
     assert (report.needs_attribute, report.legal_basis) == (False, None)
-    assert {point.method for point in report.candidates} > set(REMEDIES)
+    assert {point.method for point in report.candidates} > set(MITIGATIONS)
 
 
 def test_a_protected_attribute_among_the_features_is_not_read():

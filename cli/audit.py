@@ -1,0 +1,155 @@
+"""`fairkeep audit` and `fairkeep check`: one file, with no settings and no state."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..fairness.tolerance import FOUR_FIFTHS, Definition, Tolerance
+from .options import column_option, json_option
+
+if TYPE_CHECKING:
+    from ..fairness.metrics.results import Measurement
+
+_EXIT_CODES = {"within": 0, "outside": 1, "inconclusive": 3}
+
+
+def _bands(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, list[float]]:
+    try:
+        split = (each.rsplit("=", 1) for each in given)
+        return {name: [float(edge) for edge in edges.split(",")] for name, edges in split}
+    except ValueError:
+        raise click.BadParameter("give a column and its edges, as in age=25,40,65") from None
+
+
+def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    def values(name: str, help: str) -> Callable[..., Any]:
+        return click.option(name, metavar="VALUE", multiple=True, help=help)
+
+    options = [
+        click.argument("file"),
+        column_option(
+            "--group", "groups", multiple=True, required=True, help="An attribute; repeatable."
+        ),
+        column_option("--decision", help="The decision. Without it, the score's median selects."),
+        values(
+            "--favorable",
+            "A decision that is good for the person; repeatable. For a score alone, low or high.",
+        ),
+        values(
+            "--unfavorable", "A decision that is bad for the person, or '' for a blank; repeatable."
+        ),
+        values("--ignore", "A value that is no decision, such as a withdrawal; repeatable."),
+        column_option("--outcome", help="What really happened."),
+        values("--favorable-outcome", "An outcome that is good for the person; repeatable."),
+        values("--unfavorable-outcome", "An outcome that is bad for the person; repeatable."),
+        column_option("--score", help="The model's score."),
+        column_option("--count", help="How many decisions a row stands for."),
+        column_option("--segment", help="A job or product, within which groups are compared too."),
+        column_option("--person", help="Only a person's first row is evidence."),
+        column_option(
+            "--feature", "features", multiple=True, help="For individual fairness; repeatable."
+        ),
+        click.option(
+            "--band",
+            "bands",
+            metavar="COLUMN=EDGES",
+            multiple=True,
+            callback=_bands,
+            help="Cut a numeric attribute, as in age=25,40,65.",
+        ),
+        values("--missing", "A spelling of no value, in place of the usual ones; repeatable."),
+        click.option("--header", metavar="A,B,...", help="The columns of a file with no header."),
+        *(
+            click.option(
+                f"--{name.replace('_', '-')}", type=float, help=f"A limit on {name.meaning}."
+            )
+            for name in Definition
+        ),
+        json_option,
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _measured(file: str, header: str | None, **options: Any) -> Measurement:
+    from ..fairness.auditing import audit as audit_frame
+    from ..storage.readers import read_frame
+
+    limits = {name.value: options.pop(name) for name in Definition}
+    given = {name: value for name, value in options.items() if value not in (None, ())}
+    pairs = {"outcome": "favorable_outcome"}
+    if "score" in given and "decision" not in given:
+        given["favorable"] = " ".join(given.get("favorable", ())).lower()
+    else:
+        pairs["decision"] = "favorable"
+    for column, value in pairs.items():
+        if (column in given) != (value in given):
+            raise click.UsageError(f"--{column} and --{value.replace('_', '-')} go together")
+    tolerance = FOUR_FIFTHS if set(limits.values()) == {None} else Tolerance(**limits)
+
+    def named(*keys: str) -> list[str]:
+        return [given[key] for key in keys if key in given]
+
+    frame = read_frame(
+        file,
+        [*given["groups"], *named("decision", "outcome", "segment", "person")],
+        header=header.split(",") if header else None,
+        numbers=[*named("score", "count"), *options["features"], *options["bands"]],
+        missing=given.get("missing"),
+    )
+    return audit_frame(frame, tolerance=tolerance, **given)
+
+
+@click.command()
+@_file_options
+@click.option("--local-law-144", is_flag=True, help="Print New York City's bias-audit tables.")
+def audit(as_json: bool, local_law_144: bool, **options: Any) -> None:
+    """Measure one file of decisions, by group.
+
+    If no limit is given, the selection ratio is checked against 0.8.
+
+    \b
+    Example:
+      fairkeep audit log.csv --group race --group sex --decision hired --favorable yes
+    """
+    if local_law_144 and options["score"] and not options["decision"]:
+        options["favorable"] = ("high",)  # The law counts the scores above the median.
+    measurement = _measured(**options)
+    if as_json:
+        click.echo(json.dumps(measurement.to_dict()))
+        return
+    from .tables import print_local_law_144, print_measurement
+
+    if local_law_144:
+        print_local_law_144(measurement, has_decisions=options["decision"] is not None)
+    else:
+        print_measurement(measurement)
+
+
+@click.command(epilog="Exit codes: 0 within tolerance; 1 outside; 2 bad input; 3 inconclusive.")
+@_file_options
+def check(as_json: bool, **options: Any) -> None:
+    """Fail a build unless a file's decisions are within tolerance.
+
+    If no limit is given, the selection ratio must be at least 0.8.
+
+    \b
+    Example:
+      fairkeep check holdout.csv --group sex --decision hired --favorable yes --selection-ratio 0.8
+    """
+    measurement = _measured(**options)
+    if as_json:
+        click.echo(json.dumps(measurement.to_dict()))
+    else:
+        from .tables import print_checks, print_left_out
+
+        print_checks(measurement)
+        print_left_out(measurement)
+    raise SystemExit(_EXIT_CODES[measurement.verdict])

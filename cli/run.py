@@ -1,0 +1,123 @@
+"""The commands that run the pipeline: `run`, `retrain` and `serve`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from contextlib import suppress
+from datetime import date
+from typing import TYPE_CHECKING
+
+import click
+
+from .console import progress, say
+from .options import Day, by_option, json_option, monitors_argument, pass_settings
+from .status import print_json, print_status
+
+if TYPE_CHECKING:
+    from ..settings import Settings
+
+
+@click.command()
+@monitors_argument
+@click.option("--as-of", type=Day(), help="The last day of data to judge.  [default: today]")
+@json_option
+@pass_settings
+def run(settings: Settings, names: tuple[str, ...], as_of: date | None, as_json: bool) -> None:
+    """Run the nightly flow once, here, with no server.
+
+    Exits 0 when the run worked, breach or not, and 1 when a monitor failed.
+
+    \b
+    Example:
+      fairkeep run --as-of 2026-03-04
+    """
+    from ..flows.pipeline import run_monitors
+    from ..flows.steps import Steps
+    from ..storage.figures import read_figures
+    from ..storage.published import to_plain
+    from .tables import print_summary
+
+    with progress() as report:
+        nights = run_monitors(settings, as_of, only=names, steps=Steps(report))
+    if as_json:
+        print_json({night.monitor: to_plain(night.status) for night in nights})
+    for night in nights:
+        if night.ingested and not as_json:
+            proposed = None if night.status.retraining else night.retraining
+            added = ("new rows", f"{night.ingested.added:,}")
+            print_status(night.monitor, night.status, added, ("retraining", proposed))
+            if figures := read_figures(settings.monitor(night.monitor)):
+                say(
+                    f"\nSince the breach began, {figures.breach_span}:"
+                    if figures.breach
+                    else f"\n{figures.recent_span}:"
+                )
+                print_summary(figures.breach or figures.recent)
+                say()
+        if night.failure:
+            say(f"Error: {night.monitor}: {night.failure}{night.quote}", err=True)
+    sys.exit(any(night.failure for night in nights))
+
+
+@click.command()
+@click.argument("name", metavar="MONITOR")
+@click.option("--method", help="One of the monitor's remedies.  [default: compare them all]")
+@click.option("--reason", default="Asked for from the command line.", help="Why, for the ledger.")
+@by_option
+@pass_settings
+def retrain(settings: Settings, name: str, method: str | None, reason: str, by: str) -> None:
+    """Look for a repair now, in the data of the latest run.
+
+    Someone else must approve the proposal, unless the monitor sets single_reviewer.
+
+    \b
+    Example:
+      fairkeep retrain hiring --method reweighing --reason "New test provider"
+    """
+    from ..flows.pipeline import run_retraining
+    from ..flows.steps import Steps, cluster
+    from ..tasks.retrain import RetrainRequest
+    from ..tasks.review import Signature
+
+    monitor, asker = settings.monitor(name), Signature(by, reason)
+    with progress() as report, cluster(settings.dask_scheduler) as spread:
+        request = RetrainRequest(asker.actor, asker.reason, method)
+        outcome = run_retraining(monitor, request, Steps(report, spread))
+    say(outcome)
+
+
+@click.command()
+@click.option("--prefect-port", type=click.IntRange(1, 65535), default=4200, show_default=True)
+@click.option("--port", type=click.IntRange(1, 65535), help="The dashboard's port.")
+@pass_settings
+def serve(settings: Settings, prefect_port: int, port: int | None) -> None:
+    """Run a Prefect server, the schedule and the dashboard.
+
+    Everything listens on this machine only, and stops on Ctrl-C. It runs a night at once, which
+    catches up on any that were missed.
+
+    \b
+    Example:
+      fairkeep serve --prefect-port 4300
+    """
+    from ..dashboards.serving import running_dashboard
+    from ..flows.server import HOST, prefect_server, server_environment
+
+    home = settings.state / ".prefect"
+    environment = server_environment(home, prefect_port)
+    os.environ.update(environment, FAIRKEEP_CONFIG=str(settings.path))
+    for stop in (signal.SIGINT, signal.SIGTERM):  # A shell's background job ignores the first.
+        signal.signal(stop, signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        running_dashboard(settings, port=port) as dashboard,
+        prefect_server(environment, prefect_port),
+    ):
+        from ..flows.serving import serve_flows  # Prefect reads its settings on import.
+
+        say(f"Dashboard   {dashboard}")
+        say(f"Prefect UI  http://{HOST}:{prefect_port} (sign in with {home / 'credential'})")
+        say(f"Schedule    {settings.schedule} ({settings.schedule_timezone}). Ctrl-C stops it all.")
+        serve_flows(settings)

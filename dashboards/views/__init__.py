@@ -1,0 +1,1 @@
+"""The tables and charts that pages and reports show."""

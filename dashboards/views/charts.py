@@ -1,0 +1,184 @@
+"""The charts of a monitor and of a change."""
+
+from collections.abc import Sequence
+from datetime import date
+from itertools import pairwise
+from statistics import median
+
+from ...fairness.detection.results import Alarm, Evidence
+from ...fairness.drift.results import ScoreShift
+from ...fairness.metrics.results import Estimate, Series
+from ...fairness.repair.proposal import Candidate, Report
+from ...fairness.tolerance import RATE_NAMES, Definition
+from ...storage.record import PolicyPeriod
+from .plot import Axis, Chart, Layer, LimitLine, Spot, day_axis, number_axis
+from .wording import words
+
+
+def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[PolicyPeriod]) -> Chart:
+    spots = []
+    for point, later in zip(series.points, (*series.points[1:], None), strict=True):
+        whose = f", {point.group.label}" if point.group else ""
+        spots.append(_spot(point.start, point.end, point.figure, whose))
+        if later and (later.start - point.end).days > max(4, (point.end - point.start).days):
+            spots.append(Spot(later.start.toordinal(), None))  # No line across a silent stretch.
+    first, last = series.points[0].start, series.points[-1].end
+    raised = [
+        Spot(alarm.date.toordinal(), None, tip=f"Alarm on {alarm.date}: {alarm.group.label}")
+        for alarm in alarms
+        if (alarm.definition, alarm.metric) == (series.definition, series.metric)
+        and series.attribute in (alarm.group.family, *alarm.group.by)
+        and first <= alarm.date <= last
+    ]
+    switched = [
+        Spot(era.start.toordinal(), None, tip=f"From {era.start}: {era.change or 'own policy'}")
+        for era in eras
+        if era.start and first <= era.start <= last
+    ]
+    latest = next((point for point in reversed(series.points) if point.figure), None)
+    measure = "Ratio of" if series.definition is Definition.SELECTION_RATIO else "Gap in"
+    return Chart(
+        title=f"{measure} {RATE_NAMES[series.metric]}s by {series.attribute}",
+        description=f"From {first} to {last}. The latest figure is {latest and latest.figure}.",
+        x=day_axis(first, last),
+        y=_figure_axis(series.definition, series.limit, spots),
+        layers=[Layer("Worst group, with 95% interval", "now", spots)],
+        limit=_limit(series.definition, series.limit),
+        events=[
+            Layer("Alarm", "alarm", raised, "triangle"),
+            Layer("Policy change", "policy", switched, "diamond"),
+        ],
+    )
+
+
+def evidence_chart(evidence: Evidence) -> Chart:
+    days = zip(evidence.days, evidence.levels, strict=True)
+    spots = [Spot(day.toordinal(), level) for day, level in days]
+    return Chart(
+        title="Evidence of a breach",
+        description=f"It has come {evidence.levels[-1]:.0%} of the way to an alarm.",
+        x=day_axis(evidence.days[0], evidence.days[-1]),
+        y=Axis(0, 1.1, ticks=((0, "0%"), (0.5, "50%"), (1, "100%"))),
+        layers=[Layer("Under the current policy", "now", spots)],
+        limit=LimitLine(1, "Alarm at 100%", None),
+        filled=True,
+    )
+
+
+def score_charts(shifts: Sequence[ScoreShift], edges: Sequence[float]) -> list[Chart]:
+    """A histogram for each group, all on the same axes."""
+    if not shifts:
+        return []
+    width = median([high - low for low, high in pairwise(edges)] or [1])
+    bounds = [*edges, edges[-1] + width]
+
+    def steps(shares: Sequence[float]) -> list[Spot]:
+        # Bins differ in width, so it is the area that shows the share.
+        return [
+            Spot(edge, share * width / (high - low))
+            for (low, high), share in zip(pairwise(bounds), shares, strict=True)
+            for edge in (low, high)
+        ]
+
+    layers = [
+        [Layer("Then", "then", steps(shift.then)), Layer("Now", "now", steps(shift.now))]
+        for shift in shifts
+    ]
+    heights = (spot.y or 0 for pair in layers for layer in pair for spot in layer.spots)
+    x, y = number_axis(bounds, "Score"), number_axis((0, *heights), percent=True)
+    return [
+        Chart(
+            title=f"Scores of {shift.group.label}",
+            description=f"The mean was {shift.mean_then:.3g}, and is now {shift.mean_now:.3g}.",
+            x=x,
+            y=y,
+            layers=pair,
+            filled=True,
+        )
+        for shift, pair in zip(shifts, layers, strict=True)
+    ]
+
+
+def candidate_name(candidate: Candidate) -> str:
+    names = {"current": "Current policy", "unmitigated": "Refit with no mitigation"}
+    return names.get(candidate.method) or words(candidate.method)
+
+
+def pareto_chart(report: Report, limit: float) -> Chart | None:
+    """Fairness against accuracy; with no outcomes, against the share of decisions left alone."""
+    scored = any(each.accuracy is not None for each in report.candidates)
+    placed: list[tuple[Candidate, Spot]] = []
+    for each in report.candidates:
+        height = each.accuracy if scored else 1 - each.flipped
+        if each.figure is not None and height is not None:
+            strength = "" if each.strength is None else f" at strength {each.strength:g}"
+            tip = f"{candidate_name(each)}{strength}: {each.figure:.2f}, {height:.1%}"
+            placed.append((each, Spot(each.figure, height, tip=tip)))
+    if not placed:
+        return None
+    layers = {
+        "ruled out": ("Ruled out", "then", "ring"),
+        "other": ("Other candidates", "now", "dot"),
+        "unmitigated": ("Refit with no mitigation", "policy", "diamond"),
+        "current": ("Current policy", "alarm", "square"),
+        "chosen": ("Proposed", "chosen", "star"),
+    }
+
+    def role(candidate: Candidate) -> str:
+        if candidate.method in ("current", "unmitigated") or candidate.chosen:
+            return "chosen" if candidate.chosen else candidate.method
+        return "ruled out" if candidate.objection else "other"
+
+    frontier = sorted(spot._replace(tip="") for each, spot in placed if each.on_frontier)
+    check, side = words(report.definition), "Accuracy" if scored else "Decisions unchanged"
+    fairer = "right" if report.definition.higher_is_better else "left"
+    xs, ys = [spot.x for _, spot in placed], [spot.y or 0 for _, spot in placed]
+    return Chart(
+        title=f"{side} against fairness",
+        description=f"Each candidate's {side.lower()} and {check.lower()}. The table has them all.",
+        x=number_axis((*xs, limit - 0.02, limit + 0.02), f"{check} (fairer to the {fairer})"),
+        y=number_axis((*ys, max(min(ys) - 0.002, 0), min(max(ys) + 0.002, 1)), percent=True),
+        layers=[
+            Layer("Best trade-offs", "then", frontier if len(frontier) > 1 else []),
+            *(
+                Layer(label, style, [spot for each, spot in placed if role(each) == key], shape)
+                for key, (label, style, shape) in layers.items()
+            ),
+        ],
+        limit=_limit(report.definition, limit, upright=True),
+    )
+
+
+def periods_chart(report: Report, limit: float) -> Chart | None:
+    if not report.periods:
+        return None
+    before = [_spot(each.first_day, each.last_day, each.before) for each in report.periods]
+    after = [_spot(each.first_day, each.last_day, each.after) for each in report.periods]
+    return Chart(
+        title=f"{words(report.definition)} over time",
+        description="Under each policy, on days that the proposed one was not fitted on.",
+        x=day_axis(report.periods[0].first_day, report.periods[-1].last_day),
+        y=_figure_axis(report.definition, limit, before + after),
+        layers=[Layer("Before", "then", before), Layer("After", "now", after)],
+        limit=_limit(report.definition, limit),
+    )
+
+
+def _spot(start: date, end: date, figure: Estimate | None, whose: str = "") -> Spot:
+    middle = (start.toordinal() + end.toordinal()) / 2
+    if figure is None:
+        return Spot(middle, None)
+    when = f"{start} to {end}" if start < end else end
+    return Spot(middle, figure.value, figure.low, figure.high, f"{when}: {figure}{whose}")
+
+
+def _figure_axis(definition: Definition, limit: float, spots: Sequence[Spot]) -> Axis:
+    """From parity to past the limit and the worst interval."""
+    if definition.higher_is_better:
+        lows = (spot.low for spot in spots if spot.low is not None)
+        return number_axis((1, max(limit - 0.1, 0), *lows))
+    return number_axis((0, limit * 1.5, *(spot.high for spot in spots if spot.high is not None)))
+
+
+def _limit(definition: Definition, limit: float, upright: bool = False) -> LimitLine:
+    return LimitLine(limit, f"Limit {limit:g}", definition.higher_is_better, upright)

@@ -1,0 +1,211 @@
+"""The tables around the figures: causes, what has moved, the feed, and the record."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ...fairness.drift.results import Cause, Contribution, Shifts
+from ...storage.figures import Drift, Figures
+from ...storage.health import FeedHealth
+from ...storage.ledger import Entry, Kind
+from ...storage.record import Change, Incident
+from .tables import Badge, Column, DataTable, Link, Scale, count, rate
+from .wording import PROBLEMS, STAGES, moment, words
+
+_CAUSES = {
+    Cause.SEGMENT_MIX: "The mix of segments",
+    Cause.POLICY: "A change of policy, or unlogged overrides",
+    Cause.OVERRIDES: "People overriding the model",
+    Cause.REMAINDER: "Unexplained",
+}
+
+
+def cause_tables(figures: Figures) -> list[DataTable[Any]]:
+    explanation = figures.explanation
+    parts = explanation.parts if explanation else ()
+    shares = [0, 1, *(part.share for part in parts if part.share is not None)]
+    step = ""
+    if explanation and explanation.before is not None and explanation.after is not None:
+        start = "parity" if explanation.from_parity else f"{explanation.before:.2f}"
+        step = f"The parts add up to the step from {start} to {explanation.after:.2f}."
+
+    def cause(part: Contribution) -> str:
+        how = "The groups' difference" if explanation and explanation.from_parity else "A shift"
+        return f'{how} in "{part.feature}"' if part.cause is Cause.FEATURE else _CAUSES[part.cause]
+
+    return [
+        DataTable(
+            "causes",
+            "What the gap is put down to",
+            parts,
+            [
+                Column("Cause", cause),
+                Column("Share", lambda p: p.share, "z.0%", scale=Scale(min(shares), max(shares))),
+                Column("Effect on the figure", lambda part: part.amount, "+z.3f"),
+            ],
+            step,
+        ),
+        DataTable(
+            "proxies",
+            "Features that reveal an attribute",
+            figures.proxies,
+            [
+                Column("Feature", lambda proxy: proxy.feature),
+                Column("Attribute", lambda proxy: proxy.attribute),
+                Column("Strength", lambda proxy: proxy.strength, ".2f", scale=Scale(0, 1)),
+            ],
+            "Cramér's V: 0 tells nothing about the attribute, and 1 tells everything.",
+        ),
+        DataTable(
+            "missing",
+            "Missing features by group",
+            figures.missingness,
+            [
+                Column("Group", lambda each: each.group.label),
+                Column("Feature", lambda each: each.feature),
+                rate("Missing", lambda each: each.share),
+            ],
+        ),
+    ]
+
+
+def shift_tables(shifts: Shifts) -> list[DataTable[Any]]:
+    group = Column[Any]("Group", lambda each: each.group.label)
+    notable = Column[Any]("Finding", lambda each: _moved(each.notable))
+    return [
+        DataTable(
+            "base-rates",
+            "Base rates",
+            shifts.base_rates,
+            [
+                group,
+                notable,
+                rate("Then", lambda each: each.then),
+                rate("Now", lambda each: each.now),
+                rate("Change", lambda each: each.change),
+                Column("Effect size", lambda each: each.effect_size, "+z.2f"),
+            ],
+            "The share of each group with a favorable outcome. The effect size is Cohen's h.",
+        ),
+        DataTable(
+            "score-shifts",
+            "How the scores have moved",
+            shifts.scores,
+            [
+                group,
+                notable,
+                Column("Mean then", lambda each: each.mean_then, ".3g"),
+                Column("Mean now", lambda each: each.mean_now, ".3g"),
+                Column("Change in standard deviations", lambda each: each.effect_size, "+z.2f"),
+                Column("Kolmogorov-Smirnov distance", lambda each: each.distance, ".2f"),
+            ],
+        ),
+        DataTable(
+            "stale-weights",
+            "Reweighing weights",
+            shifts.weights,
+            [
+                group,
+                Column("Outcome", lambda each: "Favorable" if each.positive else "Unfavorable"),
+                Column("Finding", lambda each: Badge("Stale", "warn") if each.stale else "Current"),
+                Column("Then", lambda each: each.then, ".2f"),
+                Column("Now", lambda each: each.now, ".2f"),
+            ],
+            "The Kamiran-Calders weights of the policy's own time, and of today's data.",
+        ),
+    ]
+
+
+def drift_table(drift: Drift) -> DataTable[Any]:
+    return DataTable(
+        "drift",
+        "Drift of the score and the features",
+        drift.columns,
+        [
+            Column("Column", lambda each: each.column),
+            Column("Finding", lambda each: _moved(each.drifted)),
+            Column("Distance", lambda each: each.distance, ".2f"),
+            Column("Threshold", lambda each: each.threshold, ".2f"),
+            Column("Missing then", lambda each: each.missing_then, ".1%"),
+            Column("Missing now", lambda each: each.missing_now, ".1%"),
+            Column("Remark", lambda each: each.reason),
+        ],
+        f"Evidently compared {drift.rows_then:,} decisions of {drift.then} "
+        f"with {drift.rows_now:,} of {drift.now}. "
+        "It pools the groups, so a shift in one of them may not show.",
+    )
+
+
+def feed_tables(feed: FeedHealth) -> list[DataTable[Any]]:
+    return [
+        DataTable(
+            "rejected-rows",
+            "Rejected rows by cause",
+            sorted(feed.quarantine.items(), key=lambda row: -row[1]),
+            [Column("Cause", lambda row: row[0]), count("Rows", lambda row: row[1])],
+            "They are in the quarantine, and in no figure.",
+        ),
+        DataTable(
+            "refused-files",
+            "Refused files",
+            feed.refused,
+            [
+                Column("File", lambda each: each.file),
+                Column("Feed", lambda each: each.feed),
+                Column("Cause", lambda each: each.cause),
+            ],
+        ),
+    ]
+
+
+def record_tables(incidents: Sequence[Incident], changes: Sequence[Change]) -> list[DataTable[Any]]:
+    def approver(change: Change) -> str | None:
+        return ", ".join(e.actor for e in change.all(Kind.ENDORSED, Kind.APPROVED)) or None
+
+    return [
+        DataTable(
+            "changes",
+            "Changes",
+            changes[::-1],
+            [
+                Column("Change", lambda each: Link(each.id, f"/changes/{each.id}")),
+                Column("State", lambda each: STAGES[each.state]),
+                Column("Method", lambda each: words(each.method)),
+                Column("Proposed", lambda each: each.proposed.as_of),
+                Column("Approved by", approver),
+                Column("Live from", lambda each: each.live_on),
+            ],
+        ),
+        DataTable(
+            "incidents",
+            "Incidents",
+            incidents[::-1],
+            [
+                Column("Incident", lambda each: each.id),
+                Column("State", lambda each: Badge("Open", "warn") if each.is_open else "Resolved"),
+                Column("Opened", lambda each: each.opened.as_of),
+                Column("Resolved", lambda each: (end := each.last(Kind.RESOLVED)) and end.as_of),
+                Column("What happened", lambda i: f"{PROBLEMS[i.problem]}: {i.opened.reason}"),
+            ],
+        ),
+    ]
+
+
+def ledger_table(entries: Sequence[Entry]) -> DataTable[Entry]:
+    return DataTable(
+        "ledger",
+        "Ledger",
+        entries,
+        [
+            count("Entry", lambda entry: entry.seq),
+            Column("What", lambda entry: words(entry.kind)),
+            Column("Who", lambda entry: entry.actor),
+            Column("When", lambda entry: moment(entry.at)),
+            Column("Data to", lambda entry: entry.as_of),
+            Column("About", lambda entry: entry.change or entry.incident),
+            Column("Why", lambda entry: entry.reason),
+        ],
+    )
+
+
+def _moved(moved: bool | None) -> Badge | str | None:
+    return None if moved is None else Badge("Moved", "warn") if moved else "No clear shift"

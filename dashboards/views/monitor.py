@@ -1,0 +1,152 @@
+"""All that a monitor's page and its report show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from ...fairness.detection.results import Alarm
+from ...fairness.metrics.results import History, Measurement
+from ...fairness.tolerance import Definition
+from ...storage.figures import Figures, Window
+from ...storage.ledger import Entry, Kind
+from ...storage.published import from_plain
+from ...storage.record import Incident
+from ..snapshot import Snapshot
+from . import charts, context_tables, metric_tables
+from .heat_map import HeatMap, heat_maps
+from .plot import Chart
+from .tables import DataTable, by_name
+
+_MOST_SCORE_CHARTS = 12
+
+
+@dataclass(frozen=True)
+class Period:
+    """Days for which the groups were measured."""
+
+    label: str
+    window: Window
+    measurement: Measurement
+
+
+@dataclass(frozen=True)
+class MonitorView:
+    snapshot: Snapshot
+    figures: Figures | None = None
+    """The latest run's; None in a report on chosen days."""
+    history: History | None = None
+    periods: dict[str, Period] = field(default_factory=dict)
+    chosen: str = ""
+
+    @classmethod
+    def latest(cls, snapshot: Snapshot, period: str | None = None) -> Self:
+        """As of the last run. The groups are those of `breach`, `recent` or `policy`."""
+        figures = snapshot.figures
+        if figures is None:
+            return cls(snapshot)
+        periods = {}
+        if figures.breach and figures.breach_span:
+            periods["breach"] = Period(
+                "Since the breach began", figures.breach_span, figures.breach
+            )
+        if figures.recent_span != figures.span:
+            label = f"Last {snapshot.monitor.window_days} days"
+            periods["recent"] = Period(label, figures.recent_span, figures.recent)
+        label = "Under the current policy" if figures.era.start else "All decisions"
+        periods["policy"] = Period(label, figures.span, figures.overall)
+        chosen = period if period and period in periods else next(iter(periods))
+        return cls(snapshot, figures, figures.history, periods, chosen)
+
+    @classmethod
+    def over(
+        cls,
+        snapshot: Snapshot,
+        days: Window,
+        found: Measurement,
+        history: History,
+        figures: Figures | None = None,
+    ) -> Self:
+        return cls(snapshot, figures, history, {"days": Period("Chosen days", days, found)}, "days")
+
+    @property
+    def period(self) -> Period | None:
+        return self.periods.get(self.chosen)
+
+    @property
+    def ratio_limit(self) -> float:
+        return self.snapshot.monitor.tolerance.selection_ratio or 0.8
+
+    def download(self, table: str) -> str:
+        return f"/monitors/{self.snapshot.name}/tables/{table}?period={self.chosen}"
+
+    @cached_property
+    def tables(self) -> dict[str, DataTable[Any]]:
+        snapshot, figures, period = self.snapshot, self.figures, self.period
+        incidents = list(snapshot.record.incidents.values())
+        changes = list(snapshot.record.changes.values())
+        tables = []
+        if figures:
+            watch = figures.watch
+            days = f"{figures.recent_span}"
+            days += ", or from when the latest breach began or ended" if watch.alarms else ""
+            tables += metric_tables.check_tables(watch.checks, watch.open_alarms, days)
+            tables.append(metric_tables.evidence_table(watch.evidence))
+            tables += context_tables.cause_tables(figures)
+            tables += context_tables.shift_tables(figures.shifts) if figures.then else []
+            tables += [context_tables.drift_table(snapshot.drift)] if snapshot.drift else []
+        elif period:
+            tables += metric_tables.check_tables(period.measurement.checks, (), str(period.window))
+            incidents = [each for each in incidents if _overlaps(each, period.window)]
+            changes = [each for each in changes if each.proposed.as_of <= period.window.end]
+        if period and self.history:
+            tables += metric_tables.group_tables(period.measurement, self.ratio_limit)
+            tables.append(metric_tables.history_table(self.history))
+        if snapshot.status.feed:
+            tables += context_tables.feed_tables(snapshot.status.feed)
+        return by_name(*tables, *context_tables.record_tables(incidents, changes))
+
+    @cached_property
+    def alarms(self) -> list[Alarm]:
+        """Those of every era."""
+        found = _alarms(self.snapshot.record.entries)
+        found += self.figures.watch.alarms if self.figures else ()
+        return list({alarm.key: alarm for alarm in found}.values())
+
+    def check_charts(self, definition: Definition) -> list[Chart]:
+        """The check over time for each attribute, and then its evidence."""
+        over_time = [
+            charts.history_chart(series, self.alarms, self.snapshot.record.eras)
+            for series in (self.history.series if self.history else ())
+            if series.definition is definition and any(point.figure for point in series.points)
+        ]
+        return over_time + [
+            charts.evidence_chart(each)
+            for each in (self.figures.watch.evidence if self.figures else ())
+            if each.definition is definition and each.days
+        ]
+
+    @property
+    def score_charts(self) -> list[Chart]:
+        """Of single attributes, those that have moved first."""
+        if not (self.figures and self.figures.then):
+            return []
+        shifts = self.figures.shifts
+        single = [each for each in shifts.scores if len(each.group.by) == 1]
+        single.sort(key=lambda each: not each.notable)
+        return charts.score_charts(single[:_MOST_SCORE_CHARTS], shifts.score_bins)
+
+    @property
+    def heat_maps(self) -> list[HeatMap]:
+        return heat_maps(self.period.measurement, self.ratio_limit) if self.period else []
+
+
+def _alarms(entries: Sequence[Entry]) -> list[Alarm]:
+    told = (entry.details.get("alarm") for entry in entries if entry.kind is Kind.ALARM)
+    return [from_plain(Alarm, alarm) for alarm in told if alarm]
+
+
+def _overlaps(incident: Incident, window: Window) -> bool:
+    resolved = incident.last(Kind.RESOLVED)
+    began = min((incident.opened.as_of, *(alarm.onset for alarm in _alarms(incident.entries))))
+    return began <= window.end and (resolved is None or resolved.as_of >= window.start)

@@ -1,0 +1,64 @@
+"""The plain words for each state, check and entry."""
+
+from datetime import UTC, datetime
+
+from ...fairness.metrics.results import Verdict
+from ...fairness.tolerance import Definition, State
+from ...storage.record import HEADLINES, Stage
+from .tables import Badge
+
+STATES = {
+    State.BREACHED: Badge("Breached", "bad"),
+    State.STALE: Badge("Stale", "warn"),
+    State.INCONCLUSIVE: Badge("Inconclusive"),
+    State.WITHIN: Badge("Within tolerance", "good"),
+}
+VERDICTS = {
+    Verdict.OUTSIDE: Badge("Outside", "bad"),
+    Verdict.INCONCLUSIVE: Badge("Inconclusive"),
+    Verdict.TOO_SMALL: Badge("Too few to tell"),
+    Verdict.WITHIN: Badge("Within", "good"),
+}
+STAGES = {
+    Stage.PROPOSED: Badge("Awaits review", "act"),
+    Stage.APPROVED: Badge("Approved, not live", "warn"),
+    Stage.LIVE: Badge("Live, being checked"),
+    Stage.VERIFIED: Badge("Verified", "good"),
+    Stage.INEFFECTIVE: Badge("Ineffective", "bad"),
+    Stage.REJECTED: Badge("Rejected"),
+    Stage.SUPERSEDED: Badge("Superseded"),
+    Stage.ROLLED_BACK: Badge("Rolled back"),
+}
+PROBLEMS = {problem: began.capitalize() for problem, (began, _) in HEADLINES.items()}
+QUESTIONS = {
+    Definition.SELECTION_RATIO: "Is each group selected nearly as often as any other?",
+    Definition.DEMOGRAPHIC_PARITY: "Are the groups' selection rates close together?",
+    Definition.EQUAL_OPPORTUNITY: "Among people with a good outcome, is each group selected alike?",
+    Definition.EQUALIZED_ODDS: "Among people with the same outcome, is each group selected alike?",
+    Definition.INDIVIDUAL_FAIRNESS: "Do like people get like decisions?",
+}
+
+
+def words(name: str) -> str:
+    """One of Fairkeep's own names, such as `no_safe_repair`, as a heading."""
+    return name.replace("_", " ").capitalize()
+
+
+def limit_of(definition: Definition, limit: float) -> str:
+    return f"at {'least' if definition.higher_is_better else 'most'} {limit:g}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def moment(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def ago(at: datetime) -> str:
+    seconds = (datetime.now(UTC) - at).total_seconds()
+    for length, unit in ((86_400, "day"), (3600, "hour"), (60, "minute")):
+        if seconds >= length:
+            return f"{counted(int(seconds // length), unit)} ago"
+    return "just now"

@@ -1,0 +1,173 @@
+"""Watches one policy's era for breaches, with a bounded chance of a false alarm."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+from math import log
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..data import Counts, Floats
+from ..errors import FairkeepError
+from ..groupings import families
+from ..metrics.checks import judge, overall
+from ..metrics.limits import limits_of
+from ..metrics.rates import Tally, outcome_slots
+from ..metrics.results import BlindSpot, Check, Group, Verdict
+from ..tolerance import Definition, State, Tolerance
+from .breach_intervals import BreachInterval, Detector
+from .results import Alarm, Detection, Evidence
+
+_MOST_POINTS = 400
+_DOUBT = 0.3
+"""From this level of evidence, a calm past no longer vouches for the present."""
+
+
+def watch(
+    counts: Counts,
+    tolerance: Tolerance,
+    *,
+    false_alarm_rate: float = 0.05,
+    matured_until: date | None = None,
+    window_days: int = 90,
+    individual: Check | None = None,
+    blind_spots: tuple[BlindSpot, ...] = (),
+) -> Detection:
+    """The alarms and the state that these counts lead to, however their rows are ordered or split.
+
+    While every gap is within tolerance, the chance of any alarm in the first 365 days is at most
+    `false_alarm_rate`, and each further year adds no more. `individual` is the result of
+    `individual_fairness`, which joins the state but raises no alarm. With `blind_spots`, the state
+    is never within.
+    """
+    if not 0 < false_alarm_rate < 1:
+        raise FairkeepError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
+    counts = counts if counts.n.all() else counts.take(counts.n > 0)
+    days, day_of_row = np.unique(counts.day.astype("datetime64[D]"), return_inverse=True)
+    slots = outcome_slots(counts, matured_until) + 8 * day_of_row
+    volume = np.bincount(day_of_row, counts.n)
+    tallies = [(one, Tally.of(one, counts, slots, max(len(days), 1))) for one in families(counts)]
+    watched = limits_of(tolerance)
+    definitions = len({limit.definition for limit in watched})
+
+    alarms: list[Alarm] = []
+    checks, evidence = [], []
+    for definition in tolerance.limits:
+        own = [limit for limit in watched if limit.definition is definition and len(days)]
+        spells, strongest = [], np.full(len(days), -np.inf)
+        for limit in own:
+            for family, tally in tallies:
+                found, daily = Detector(
+                    limit=limit,
+                    family=family,
+                    tally=tally,
+                    days=days,
+                    share=family.share * tally.rows / volume / len(own) / definitions,
+                    false_alarm_rate=false_alarm_rate,
+                    window_days=window_days,
+                    missed=tuple(spot.group for spot in blind_spots if spot.since),
+                ).run()
+                spells += found
+                strongest = np.maximum(strongest, daily)
+        episodes = list(_episodes(spells))
+        alarms += episodes
+        until = matured_until if definition.needs_outcomes else None
+        window = _window(days, window_days, until, _turning_point(spells, episodes))
+        check = judge(
+            definition,
+            tolerance,
+            [(family, tally.pooled(window)) for family, tally in tallies],
+            individual=individual,
+            blind=bool(blind_spots),
+            false_alarm_rate=false_alarm_rate / max(definitions, 1),
+        )
+        if own:
+            levels = _levels(days, strongest, false_alarm_rate, episodes)
+            evidence.append(_evidence(definition, days, levels))
+            if check.verdict is Verdict.WITHIN and levels[-1] >= _DOUBT:
+                check = replace(check, verdict=Verdict.INCONCLUSIVE)
+        checks.append(check)
+    return Detection(
+        state=_state(alarms, checks),
+        alarms=tuple(sorted(alarms, key=lambda alarm: alarm.date)),
+        checks=tuple(checks),
+        evidence=tuple(evidence),
+        blind_spots=blind_spots,
+    )
+
+
+def _episodes(spells: list[BreachInterval]) -> Iterator[Alarm]:
+    """Overlapping spells are one episode, which lasts until the last of them is cleared."""
+    runs: list[list[Alarm]] = []
+    until = date.min
+    for spell in sorted(spells, key=lambda spell: (spell.alarm.date, spell.rank)):
+        if spell.alarm.date > until or not runs:
+            runs.append([])
+        runs[-1].append(spell.alarm)
+        until = max(until, spell.alarm.cleared or date.max)
+    for run in runs:
+        standing: dict[Group, Alarm] = {}
+        for one in run:
+            if one.cleared is None:
+                standing.setdefault(one.group, one)
+        # A whole group speaks for its parts.
+        wholes = [
+            one
+            for group, one in standing.items()
+            if not any(group != other and group.is_part_of(other) for other in standing)
+        ]
+        speaker, *joined = wholes or run[:1]
+        groups = dict.fromkeys(one.group for one in run)
+        yield replace(
+            speaker,
+            key=run[0].key,
+            date=run[0].date,
+            others=tuple(group for group in groups if group != speaker.group),
+            joined=tuple(joined),
+            cleared=None if standing else max(one.cleared for one in run if one.cleared),
+        )
+
+
+def _turning_point(spells: list[BreachInterval], episodes: list[Alarm]) -> date:
+    """The open breach's onset, or the last one's end. Earlier days say little of today."""
+    if episodes and episodes[-1].cleared is None:
+        return episodes[-1].onset
+    return max((spell.recovered for spell in spells if spell.recovered), default=date.min)
+
+
+def _window(days: NDArray[np.datetime64], length: int, until: date | None, since: date) -> slice:
+    """The last `length` days of data up to `until`, and none before `since`."""
+    end = int(np.searchsorted(days, np.datetime64(until or date.max), side="right"))
+    if not end:
+        return slice(0)
+    start = max(days[end - 1] - np.timedelta64(length - 1, "D"), np.datetime64(since))
+    return slice(int(np.searchsorted(days, start)), end)
+
+
+def _levels(
+    days: NDArray[np.datetime64], log_worth: Floats, false_alarm_rate: float, episodes: list[Alarm]
+) -> Floats:
+    """Evidence on a scale from 0, one day's untouched stake, to 1, the line or an open breach."""
+    levels = (1 + log_worth / log(365 / false_alarm_rate)).clip(0, 1)
+    for alarm in episodes:
+        end = np.datetime64(alarm.cleared or date.max)
+        levels[(days >= np.datetime64(alarm.date)) & (days < end)] = 1
+    return levels
+
+
+def _evidence(definition: Definition, days: NDArray[np.datetime64], levels: Floats) -> Evidence:
+    starts = np.arange(0, len(days), -(-len(days) // _MOST_POINTS))
+    ends = np.append(starts[1:], len(days)) - 1
+    peaks = np.maximum.reduceat(levels, starts).round(3)
+    return Evidence(definition, tuple(days[ends].tolist()), tuple(peaks.tolist()))
+
+
+def _state(alarms: list[Alarm], checks: list[Check]) -> State:
+    plain = (check for check in checks if check.definition is Definition.INDIVIDUAL_FAIRNESS)
+    if any(alarm.cleared is None for alarm in alarms) or any(
+        check.verdict is Verdict.OUTSIDE for check in plain
+    ):
+        return State.BREACHED
+    within = overall(check.verdict for check in checks) is Verdict.WITHIN
+    return State.WITHIN if within else State.INCONCLUSIVE

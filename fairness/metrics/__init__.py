@@ -1,0 +1,1 @@
+"""Rates, gaps, intervals and verdicts for a fixed set of decisions."""

@@ -1,0 +1,182 @@
+"""Judges a fixed set of decisions against a tolerance."""
+
+from collections.abc import Iterable, Sequence
+from math import ceil, log, sqrt
+
+import numpy as np
+
+from ..groupings import Grouping
+from ..tolerance import Definition, Tolerance
+from .intervals import Z95, z_score
+from .limits import Limit, limits_for
+from .rates import Tally, largest, pair_count
+from .results import Check, GroupResult, Verdict
+
+_Z_POWER = 0.84  # a verdict four times in five
+
+
+def judge(
+    definition: Definition,
+    tolerance: Tolerance,
+    tallies: Sequence[tuple[Grouping, Tally]],
+    *,
+    individual: Check | None = None,
+    blind: bool = False,
+    false_alarm_rate: float | None = None,
+) -> Check:
+    """One definition's verdict on each family's pooled tally.
+
+    Outside: some gap's interval lies beyond the limit, allowing for the number of comparisons.
+    Within: every interval lies inside, but for minor groups whose gap could well be none,
+    and the monitor is not `blind` to anything that could change that.
+    `false_alarm_rate` is the check's own, and is only used to state the alarm's power.
+    """
+    value = tolerance.limits[definition]
+    if definition is Definition.INDIVIDUAL_FAIRNESS:
+        return individual or Check(
+            definition=definition,
+            limit=value,
+            verdict=Verdict.INCONCLUSIVE,
+            reason="it needs single decisions with their features",
+        )
+    rows = max(float(tally.rows) for _, tally in tallies)
+    own = limits_for(definition, value)
+    standings: list[GroupResult] = []
+    reason, every_attribute_shown = None, True
+    for limit in own:
+        for family, tally in tallies:
+            share = family.share * float(tally.rows) / max(rows, 1) / len(own)
+            found, shown = _standings(limit, family, tally, share, false_alarm_rate)
+            standings += found
+            if family.is_main:
+                every_attribute_shown &= shown
+                reason = reason or _why_unmeasurable(limit, family, tally)
+
+    verdict = overall(one.verdict for one in standings if one.verdict is not Verdict.TOO_SMALL)
+    if verdict is Verdict.WITHIN and (blind or not every_attribute_shown):
+        verdict = Verdict.INCONCLUSIVE
+    worst = _worst([one for one in standings if one.verdict is verdict] or standings, own[0])
+    return Check(
+        definition=definition,
+        limit=value,
+        verdict=verdict,
+        figure=worst.figure if worst else None,
+        worst=worst,
+        standings=tuple(standings),
+        reason=reason,
+    )
+
+
+def overall(verdicts: Iterable[Verdict]) -> Verdict:
+    """Outside if any is, and within if all are."""
+    found = set(verdicts)
+    if Verdict.OUTSIDE in found:
+        return Verdict.OUTSIDE
+    return Verdict.WITHIN if found == {Verdict.WITHIN} else Verdict.INCONCLUSIVE
+
+
+def _worst(standings: list[GroupResult], limit: Limit) -> GroupResult | None:
+    def badness(one: GroupResult) -> tuple[bool, bool, float]:
+        if one.figure is None:
+            return False, False, -np.inf
+        main = len(one.group.by) == 1 and one.group.segment is None
+        gap = -one.figure.value if limit.relative else one.figure.value
+        # An intersection mostly repeats its attribute's finding, with more noise.
+        return one.reference is not None, main and one.verdict is not Verdict.WITHIN, gap
+
+    return max(standings, key=badness, default=None)
+
+
+def _why_unmeasurable(limit: Limit, family: Grouping, tally: Tally) -> str | None:
+    hits, n = tally.trials(limit.metric)
+    if np.count_nonzero(tally.sizes) < 2:
+        return f"{family.attributes[0]} has fewer than two groups to compare"
+    if limit.definition.needs_outcomes and (tally.one_sided & tally.major).any():
+        return "outcomes are known mostly for one kind of decision, so error rates would mislead"
+    if np.count_nonzero(n) < 2:
+        return "too few outcomes are known and matured"
+    if np.count_nonzero(tally.trials(limit.metric, first=True)[1]) < 2:
+        return "only a person's first decision is evidence, and these are repeats"
+    return "no decision is favorable" if limit.relative and not hits.any() else None
+
+
+def _standings(
+    limit: Limit, family: Grouping, tally: Tally, share: float, false_alarm_rate: float | None
+) -> tuple[list[GroupResult], bool]:
+    """Each group's standing, and whether any two groups were shown to be within tolerance."""
+    sizes, eligible = tally.sizes, tally.references
+    references, present = np.flatnonzero(eligible), np.flatnonzero(sizes)
+    if len(present) < 2:
+        return [], False
+    comparisons = pair_count(len(present), len(references)) / share
+    z = z_score(comparisons=comparisons)
+    gaps = tally.gaps(limit.metric, references, relative=limit.relative, z=z)
+    pairs = (np.arange(len(sizes))[:, None] != references) & (sizes > 0)[:, None]
+
+    within = pairs & (gaps.high <= limit.largest_gap) & np.isfinite(gaps.value)
+    outside = pairs & (gaps.low > limit.largest_gap)
+    undecided = pairs & ~within & ~outside
+    minor = ~(tally.major[:, None] & tally.major[references]) | (not family.is_main)
+    excused = undecided & minor & ~(gaps.low > 0)
+    # A comparison that lacks data is put down to the smaller of its two groups.
+    own_lack = excused & (sizes[:, None] <= sizes[references])
+    too_small = own_lack.any(axis=1)
+    too_small[references] |= (excused & ~own_lack).any(axis=0)
+    counted = ~excused | too_small[:, None]
+    figures = limit.figure(largest(gaps, counted))
+    ranked = np.where(pairs & counted & np.isfinite(gaps.value), gaps.value, -np.inf)
+    hits, n = tally.trials(limit.metric, first=True)
+
+    standings = []
+    for group in present.tolist():
+        place = int(ranked[group].argmax())
+        other, gap = int(references[place]), float(ranked[group, place])
+        if outside[group].any():
+            verdict = Verdict.OUTSIDE
+        elif (undecided & ~excused)[group].any():
+            verdict = Verdict.INCONCLUSIVE
+        else:
+            verdict = Verdict.TOO_SMALL if too_small[group] else Verdict.WITHIN
+        needed = detectable = None
+        if np.isfinite(gap) and n[group] and n[other]:
+            variance = _variance_of_gap(limit, hits[other], n[other], n[group])
+            if verdict in (Verdict.INCONCLUSIVE, Verdict.TOO_SMALL):
+                expected = gap if verdict is Verdict.INCONCLUSIVE else 0.0
+                needed = _people_needed(limit, variance, expected, sizes[group])
+            if false_alarm_rate is not None:
+                detectable = _detectable(limit, variance, 365 * comparisons / false_alarm_rate)
+        below = gap > 0 or (np.isfinite(gap) and not eligible[group])
+        standings.append(
+            GroupResult(
+                group=family.groups[group],
+                reference=family.groups[other] if below else None,
+                metric=limit.metric,
+                n=int(n[group]),
+                figure=figures.estimate(group),
+                verdict=verdict,
+                people_needed=needed,
+                detectable=detectable,
+            )
+        )
+    return standings, bool(within.any())
+
+
+def _variance_of_gap(limit: Limit, hits: float, n: float, group_n: float) -> float:
+    """Where the group lies at the limit, given its reference's hits and trials."""
+    theirs = (hits + 1) / (n + 2)
+    own = max(limit.slope * theirs - limit.offset, theirs / 2)
+    variance = limit.slope**2 * theirs * (1 - theirs) / n + own * (1 - own) / group_n
+    return float(variance / theirs**2 if limit.relative else variance)
+
+
+def _people_needed(limit: Limit, variance: float, gap: float, people: float) -> int:
+    """If the true gap is `gap`, and the reference grows in step."""
+    distance = max(abs(limit.largest_gap - gap), limit.largest_gap / 10)
+    z = Z95 + _Z_POWER
+    return ceil(people * max(variance * (z / distance) ** 2 - 1, 0.1))
+
+
+def _detectable(limit: Limit, variance: float, line: float) -> float | None:
+    """A breach of z standard errors yields z**2 / 2 of log evidence; this one reaches the line."""
+    gap = limit.largest_gap + sqrt(2 * log(line) * variance)
+    return None if gap > 1 else 1 - gap if limit.relative else gap

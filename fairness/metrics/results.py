@@ -1,0 +1,259 @@
+"""What measuring reports. Plain values only, so reading one imports no NumPy."""
+
+from dataclasses import dataclass
+from datetime import date
+from enum import StrEnum
+from typing import Any
+
+from ..tolerance import Definition, Rate
+
+SMALL_CELL = 20
+"""No sentence gives a figure about fewer people than this."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        spec = spec or ".2f"
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+@dataclass(frozen=True)
+class Group:
+    """The people who share a value of one attribute or of several, perhaps in one segment."""
+
+    by: dict[str, str]
+    segment: str | None = None
+
+    def __hash__(self) -> int:
+        return hash((frozenset(self.by.items()), self.segment))
+
+    @property
+    def family(self) -> str:
+        """What it shares with the groups that it is compared with, as in "race x sex in Sales"."""
+        return " x ".join(self.by) + ("" if self.segment is None else f" in {self.segment}")
+
+    def is_part_of(self, other: "Group") -> bool:
+        """Whether all its people are in the other group, however the values were capitalised."""
+        own, wider = ({(k, v.casefold()) for k, v in g.by.items()} for g in (self, other))
+        return wider <= own and other.segment in (None, self.segment)
+
+    @property
+    def label(self) -> str:
+        """As in "race B, sex F in Sales"."""
+        names = ", ".join(f"{attribute} {value}" for attribute, value in self.by.items())
+        return names if self.segment is None else f"{names} in {self.segment}"
+
+
+class Verdict(StrEnum):
+    """What a fixed set of decisions shows about a check, or about one group in it."""
+
+    WITHIN = "within"
+    OUTSIDE = "outside"
+    INCONCLUSIVE = "inconclusive"
+    TOO_SMALL = "too_small"
+    """A minor group with too little data to tell its gap from none. Never a check's verdict."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupResult:
+    """One group in one check, against the reference that it lies furthest below."""
+
+    group: Group
+    reference: Group | None
+    """None where no other group's rate is higher."""
+    metric: Rate
+    n: int
+    """The group's first decisions in that rate."""
+    figure: Estimate | None
+    """The ratio of the two rates for `selection_ratio`; otherwise the reference's less its own."""
+    verdict: Verdict
+    people_needed: int | None = None
+    """About how many more people of the group a verdict needs, where there is none yet."""
+    detectable: float | None = None
+    """From `watch`: the mildest figure that the alarm would likely catch within one window."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    """One definition against its limit."""
+
+    definition: Definition
+    limit: float
+    verdict: Verdict
+    figure: Estimate | None = None
+    """That of `worst`; for individual fairness, the agreement."""
+    worst: GroupResult | None = None
+    """The group that decides the verdict."""
+    standings: tuple[GroupResult, ...] = ()
+    reason: str | None = None
+    """Why the check cannot be measured, where it cannot."""
+
+    @property
+    def too_small(self) -> tuple[Group, ...]:
+        """The groups with too little data. The alarm still watches them."""
+        small = (one.group for one in self.standings if one.verdict is Verdict.TOO_SMALL)
+        return tuple(dict.fromkeys(small))
+
+
+@dataclass(frozen=True)
+class BlindSpot:
+    """Something that was not counted, and that could hide a breach."""
+
+    cause: str
+    """The same from night to night, while the trouble is."""
+    sentence: str
+    group: Group | None = None
+    """The group that has stopped arriving, if that is the trouble."""
+    since: date | None = None
+    """The last ordinary day, where rows have stopped arriving."""
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    """People with like scores, and how many of them had the favorable outcome."""
+
+    score: float
+    n: int
+    outcome_rate: Estimate
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupFigures:
+    """Everything measured about one group. Figures cover all decisions; intervals rest on first
+    decisions alone, and are widened where needed to hold the figure."""
+
+    by: dict[str, str]
+    segment: str | None = None
+    n: int
+    selected: int
+    small: bool
+    """Under 2% of rows."""
+    is_reference: bool
+    selection_rate: Estimate | None = None
+    impact_ratio: Estimate | None = None
+    local_law_144_ratio: Estimate | None = None
+    """The impact ratio under that law's rule, by which a small group is never the reference."""
+    parity_difference: Estimate | None = None
+    """The reference's selection rate less the group's."""
+    below_four_fifths: bool | None = None
+    """In exact arithmetic, whatever the evidence."""
+    standard_deviations: float | None = None
+    """How far the selection rate lies from the reference's; past -2 is the usual legal test."""
+    p_value: float | None = None
+    exact_test: bool = False
+    """Whether `p_value` is Fisher's, as it is where an expected count is under 5."""
+    outcome_coverage: float | None = None
+    """The share of matured decisions whose outcome is known."""
+    outcomes_one_sided: bool = False
+    """Outcomes are known mostly for one kind of decision, so error rates are not measurable."""
+    base_rate: Estimate | None = None
+    tpr: Estimate | None = None
+    fpr: Estimate | None = None
+    precision: Estimate | None = None
+    accuracy: Estimate | None = None
+    mean_score: float | None = None
+    scoring_rate: Estimate | None = None
+    """The share on the favorable side of everyone's median score (Local Law 144)."""
+    scoring_ratio: Estimate | None = None
+    auc: Estimate | None = None
+    calibration_gap: Estimate | None = None
+    """The outcome rate less the mean score, for scores that are probabilities."""
+    calibration: tuple[CalibrationBin, ...] = ()
+    estimated_tpr: float | None = None
+    """From calibrated scores, for decisions whose outcome is pending. It never alarms."""
+    estimated_fpr: float | None = None
+
+    @property
+    def group(self) -> Group:
+        return Group(self.by, self.segment)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gaps:
+    """The largest gaps among the groups of one attribute or intersection."""
+
+    attributes: tuple[str, ...]
+    segment: str | None = None
+    impact_ratio: Estimate | None
+    parity_difference: Estimate | None
+    tpr_gap: Estimate | None
+    fpr_gap: Estimate | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measurement:
+    """The figures of a fixed set of decisions."""
+
+    rows: int
+    selected: int
+    unknown: dict[str, int]
+    """For each attribute, the decisions where it is missing."""
+    unknown_selection_rate: dict[str, Estimate]
+    groups: tuple[GroupFigures, ...]
+    """Each attribute's groups, then each intersection's."""
+    segments: tuple[GroupFigures, ...]
+    """Each attribute's groups within each segment."""
+    gaps: tuple[Gaps, ...]
+    checks: tuple[Check, ...]
+    verdict: Verdict
+    """Outside if any check is, and within if all are."""
+    median_score: float | None = None
+    high_scores_favorable: bool | None = None
+    undecided: int = 0
+    """From `audit`: further rows, left out because their decision is missing or unlisted."""
+    ignored: int = 0
+    """From `audit`: further rows, left out because they hold a value listed in `ignore`."""
+    blind_spots: tuple[BlindSpot, ...] = ()
+    """With any, no check is within."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """As JSON would hold it."""
+        return _plain(self)
+
+
+def _plain(value: Any) -> Any:
+    # Not `asdict`, whose deep copies take as long as the statistics.
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict) or hasattr(value, "__dataclass_fields__"):
+        items = value if isinstance(value, dict) else vars(value)
+        return {key: _plain(item) for key, item in items.items()}
+    return value.value if isinstance(value, StrEnum) else value
+
+
+@dataclass(frozen=True)
+class Point:
+    """A check's worst figure in one period, and whose it is."""
+
+    start: date
+    end: date
+    n: int
+    figure: Estimate | None
+    group: Group | None
+
+
+@dataclass(frozen=True)
+class Series:
+    """One check over time, on one attribute or on the intersection or segment of an alarm."""
+
+    definition: Definition
+    metric: Rate
+    limit: float
+    attribute: str
+    """As in "race", "race x sex" or "race in Sales"."""
+    points: tuple[Point, ...]
+
+
+@dataclass(frozen=True)
+class History:
+    """Each check's figure over time, in at most 120 periods of equal length."""
+
+    period_days: int
+    series: tuple[Series, ...]

@@ -1,0 +1,110 @@
+"""Mitigations that change what training aims for."""
+
+import numpy as np
+
+from ..data import Bools, Floats
+from ..metrics.limits import rates_of, rows_behind
+from ..policy.scorers import Scorer, logistic
+from .training import Draft, Training
+
+_ROUNDS = 10
+
+
+def reductions(training: Training, strength: float) -> Draft:
+    """Cost-sensitive refits (Agarwal and others, 2018); strength 1 aims at equal rates.
+
+    The paper mixes its classifiers at random. One model at the final costs is kept instead, so
+    that decisions stay deterministic.
+    """
+    return Draft(model=_fit_with_bonus(training, strength * training.once(_bonus)))
+
+
+def covariance_penalty(training: Training, strength: float) -> Draft:
+    """Penalises the variance of the logit between groups (after Zafar and others, 2017)."""
+    cells, strata = training.cells, _strata(training)
+
+    def penalty(logits: Floats) -> tuple[float, Floats]:
+        value, pull = 0.0, np.zeros(len(logits))
+        for rows in strata:
+            mean = logits[rows].mean()
+            gap = cells.to_rows(cells.mean(logits, rows) - mean, 0) * rows
+            value += strength * gap @ gap / rows.sum()
+            pull += 2 * strength * (gap - gap[rows].mean()) * rows / rows.sum()
+        return value, pull
+
+    return Draft(model=training.scorecards.penalised(training.labels, penalty))
+
+
+def adversarial(training: Training, strength: float) -> Draft:
+    """Penalises what an adversary learns of the group from the score (Zhang and others, 2018).
+
+    The adversary is a cubic in the score, solved exactly at each step, so the game cannot cycle.
+    """
+    strata = [(rows, _centred(training.indicators[rows])) for rows in _strata(training)]
+
+    def penalty(logits: Floats) -> tuple[float, Floats]:
+        value, pull = 0.0, np.zeros(len(logits))
+        for rows, groups in strata:
+            p = logistic(logits[rows])
+            seen = _centred(np.column_stack([p, p * p, p * p * p]))
+            guess = np.linalg.solve(seen.T @ seen + 1e-5 * len(p) * np.eye(3), seen.T @ groups)
+            scale = strength / max(float(np.vdot(groups, groups)), 1)
+            value += scale * float(np.vdot(guess, seen.T @ groups))
+            linear, square, cube = 2 * scale * guess @ (groups - seen @ guess).T
+            pull[rows] += (linear + 2 * p * square + 3 * p * p * cube) * p * (1 - p)
+        return value, pull
+
+    return Draft(model=training.scorecards.penalised(training.labels, penalty))
+
+
+def worst_group(training: Training, strength: float) -> Draft:
+    """Group DRO (Sagawa and others, 2020) over pairs of group and outcome, at some share."""
+    weights = 1 - strength + strength * training.once(_worst_case_weights)
+    return Draft(model=training.learner.fit(training.labels, weights))
+
+
+def _strata(training: Training) -> list[Bools]:
+    """The rows behind each rate that the tolerance limits."""
+    return [rows_behind(rate, training.labels) for rate in rates_of(training.limits)]
+
+
+def _centred(columns: Floats) -> Floats:
+    return columns - columns.mean(axis=0)
+
+
+def _fit_with_bonus(training: Training, bonus: Floats) -> Scorer:
+    """Selecting a row gains 1 if it is positive, loses 1 if not, and gains its bonus either way."""
+    gain = 2 * training.labels - 1 + bonus
+    return training.learner.fit((gain > 0).astype(np.int64), np.abs(gain))
+
+
+def _bonus(training: Training) -> Floats:
+    """Each row's Lagrange multiplier, by dual ascent with a step that halves when it overshoots."""
+    cells, strata = training.cells, _strata(training)
+    bonus, model = np.zeros(len(training.labels)), training.unmitigated
+    step, last = np.full((len(strata), len(cells)), 2.0), np.zeros((len(strata), len(cells)))
+    for turn in range(_ROUNDS):
+        model = _fit_with_bonus(training, bonus) if turn else model
+        scores = training.scores(model)
+        selected = (scores >= np.quantile(scores, 1 - training.selection_rate)).astype(float)
+        short = np.array([selected[rows].mean() - cells.mean(selected, rows) for rows in strata])
+        step, last = step * np.where(short * last < 0, 0.5, 1.2), short
+        for rows, change in zip(strata, step * short, strict=True):
+            bonus += cells.to_rows(change, 0) * rows
+    return bonus
+
+
+def _worst_case_weights(training: Training) -> Floats:
+    """Row weights of mean 1, by exponentiated gradient ascent on each pair's log loss."""
+    labels, cells = training.labels, training.cells
+    pair = np.unique((cells.code + 1) * 2 + labels, return_inverse=True)[1]
+    n = np.bincount(pair)
+    weights = np.ones(len(labels))
+    for turn in range(_ROUNDS):
+        model = training.learner.fit(labels, weights) if turn else training.unmitigated
+        p = np.clip(training.scores(model), 1e-3, 1 - 1e-3)
+        loss = np.bincount(pair, -np.log(np.where(labels == 1, p, 1 - p))) / n
+        # A handful of rows says little about a pair's loss, so it moves its weight less.
+        weights *= np.exp(0.7 * np.clip(loss - loss @ n / n.sum(), -1, 1) * n / (n + 30))[pair]
+        weights /= weights.mean()
+    return weights

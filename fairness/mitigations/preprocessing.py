@@ -1,0 +1,84 @@
+"""Mitigations that change the training data."""
+
+import numpy as np
+
+from ..data import Floats, Ints
+from ..errors import FairkeepError
+from ..policy.parameters import Weight
+from .reweighing import balancing_weights
+from .training import Draft, Training
+
+_HEAVIEST = 50
+
+
+def reweighing(training: Training, strength: float) -> Draft:
+    weights, table = _weights(training, strength)
+    return Draft(model=training.learner.fit(training.labels, weights), weights=table)
+
+
+def resampling(training: Training, strength: float, *, balanced: bool = False) -> Draft:
+    weights, table = _weights(training, strength, balanced)
+    return Draft(model=training.learner.fit(training.labels, rows=_draw(weights)), weights=table)
+
+
+def balanced_resampling(training: Training, strength: float) -> Draft:
+    return resampling(training, strength, balanced=True)
+
+
+def relabelling(training: Training, strength: float) -> Draft:
+    """Kamiran and Calders' massaging: at strength 1, every group ends with the same base rate."""
+    cells, labels = training.cells, training.labels.copy()
+    scores = training.scores(training.unmitigated)
+    short = strength * (cells.total() * labels.mean() - cells.total(labels))
+    for cell, count in enumerate(np.round(short).astype(int)):
+        rows = np.flatnonzero((cells.code == cell) & (training.labels == (count < 0)))
+        nearest = np.argsort(-np.sign(count) * scores[rows], kind="stable")
+        labels[rows[nearest[: abs(count)]]] = count > 0
+    return Draft(model=training.learner.fit(labels))
+
+
+def drop_proxies(training: Training, strength: float) -> Draft:
+    """Drops as many features as the strength says."""
+    ranked = training.once(_proxies)
+    if strength >= len(ranked):
+        raise FairkeepError("it would leave no feature")
+    return Draft(model=training.learner.fit(training.labels, without=ranked[: int(strength)]))
+
+
+def fair_representation(training: Training, strength: float) -> Draft:
+    return Draft(model=training.learner.fit(training.labels, erase=training.indicators))
+
+
+def _weights(
+    training: Training, strength: float, balanced: bool = False
+) -> tuple[Floats, tuple[Weight, ...]]:
+    cells, labels = training.cells, training.labels
+    balancing = balancing_weights(cells, labels)
+    table = balancing**strength
+    if balanced and len(cells):
+        table *= (cells.total().mean() / cells.total())[:, None]
+    # A high power of a rare pair's weight would let a few rows decide the model.
+    table = np.clip(table, 1 / _HEAVIEST, _HEAVIEST).round(6)
+    listed = tuple(
+        Weight(by, bool(label), float(table[cell, label]), round(float(balancing[cell, label]), 6))
+        for cell, by in enumerate(cells.by)
+        for label in (1, 0)
+    )
+    return np.vstack([table, [1, 1]])[cells.code, labels], listed
+
+
+def _draw(weights: Floats) -> Ints:
+    """As many rows as there are, each as often as its weight says, rounded up or down by lot."""
+    lots = np.random.default_rng(0).uniform(size=len(weights))
+    return np.repeat(np.arange(len(weights)), (weights / weights.mean() + lots).astype(int))
+
+
+def _proxies(training: Training) -> list[str]:
+    """The features, by how much of the variance of group membership each one explains."""
+    design, groups = training.scorecards.design, training.indicators
+
+    def explained(name: str) -> float:
+        x = design.matrix[:, design.owners == name]
+        return float(np.square(x @ np.linalg.lstsq(x, groups)[0]).sum())
+
+    return sorted(dict.fromkeys(design.owners), key=explained, reverse=True)

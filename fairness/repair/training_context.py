@@ -1,0 +1,141 @@
+"""Works out what a repair has to go on: which rows, which score, and which remedies can run."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..data import UNKNOWN, Bools, Decisions
+from ..metrics.limits import limits_of
+from ..mitigations.catalog import MITIGATIONS, Mitigation
+from ..policy.policy import Policy
+from .candidates import low_is_favorable, scores_of
+from .proposal import Rules
+from .split import matured
+
+_MOST_UNSCORED = 0.05
+_SELECTIVE = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingContext:
+    """The rows since the change, with no protected attribute among their features."""
+
+    rows: Decisions
+    usable: int
+    """How many of the first rows can be split; the outcomes of the others are pending."""
+    base: Policy
+    """Gives the current score."""
+    remedies: tuple[str, ...]
+    obstacles: tuple[str, ...]
+    """Why a listed remedy cannot run, and the fix."""
+    accepted_only: bool = False
+    notes: tuple[str, ...] = ()
+
+    @property
+    def current(self) -> Bools:
+        return self.rows.before_overrides
+
+    def without_outcomes(self, rules: Rules) -> "TrainingContext | None":
+        """All rows, for the remedies that need not wait for outcomes, if there are such."""
+        remedies = tuple(name for name in self.remedies if not MITIGATIONS[name].reads_outcomes)
+        if not remedies or any(name.needs_outcomes for name in rules.tolerance.limits):
+            return None
+        rows = replace(self.rows, outcome=None)
+        return replace(self, rows=rows, usable=len(rows), remedies=remedies, accepted_only=False)
+
+
+def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> TrainingContext:
+    notes = []
+    protected = {name.strip().casefold() for name in rows.groups.columns}
+    if barred := [name for name in rows.features if str(name).strip().casefold() in protected]:
+        rows = replace(rows, features=rows.features.drop(columns=barred))
+        notes.append(f"No refit reads {', '.join(map(str, barred))}, since it is protected.")
+    base = _base(rows, rules, previous)
+    unscored = np.ones(len(rows), bool) if rows.score is None else ~np.isfinite(rows.score)
+    has_score = base.model is not None or (
+        rows.score is not None and unscored.sum() <= _MOST_UNSCORED * len(rows)
+    )
+    found = {name: _obstacle(MITIGATIONS[name], rows, has_score) for name in rules.remedies}
+    remedies = tuple(name for name, obstacle in found.items() if not obstacle)
+    obstacles = [f'The remedy "{name}" {obstacle}.' for name, obstacle in found.items() if obstacle]
+    if not all(MITIGATIONS[name].refits for name in remedies) and base.model is None:
+        if unscored.any():
+            notes.append(f"{int(unscored.sum()):,} rows with no score were left out.")
+            rows = rows.take(~unscored)
+        base = replace(base, low_is_favorable=low_is_favorable(rows, rows.before_overrides))
+    rows, usable = matured(rows, rules.matured_until)
+    accepted_only = _accepted_only(rows, usable)
+    if hindrance := _hindrance(rules, rows, accepted_only):
+        remedies, obstacles = (), [hindrance]
+    return TrainingContext(
+        rows=rows,
+        usable=len(rows) if rows.outcome is None else usable,
+        base=base,
+        remedies=remedies,
+        obstacles=tuple(obstacles),
+        accepted_only=accepted_only,
+        notes=tuple(notes),
+    )
+
+
+def current_scores(situation: TrainingContext, rows: Decisions) -> Decisions:
+    """The rows with the score that thresholds act on, turned so that high is favorable."""
+    if situation.base.model is not None:
+        return replace(rows, score=scores_of(situation.base, rows))
+    if situation.base.low_is_favorable and rows.score is not None:
+        return replace(rows, score=-rows.score)
+    return rows
+
+
+def _base(rows: Decisions, rules: Rules, previous: Policy | None) -> Policy:
+    """Where the logged score is a policy's own, thresholds keep its model, so they stand alone."""
+    model = previous.model if previous and not previous.group_models else None
+    if model is not None and not set(model.columns) <= set(rows.features.columns):
+        model = None
+    return Policy(
+        method="current",
+        strength=0,
+        thresholds=(),
+        id_column=rules.id_column,
+        score_column=None if model else rules.score_column or "score",
+        bands=rules.bands,
+        missing=rules.missing,
+        model=model,
+    )
+
+
+def _obstacle(remedy: Mitigation, rows: Decisions, has_score: bool) -> str | None:
+    other = (
+        "" if remedy.needs_attribute else ', or list "thresholds" or "common_cutoff" in remedies'
+    )
+    if remedy.refits and not len(rows.features.columns):
+        return f"refits a model, which needs features; list them{other}"
+    if remedy.reads_outcomes and rows.outcome is None:
+        return f"learns from outcomes; add an outcome{other}"
+    if not remedy.refits and not has_score:
+        return "needs a score for nearly every row; name the score column, and log it"
+    return None
+
+
+def _hindrance(rules: Rules, rows: Decisions, accepted_only: bool) -> str | None:
+    """What rules out every remedy."""
+    if not rules.remedies:
+        return "The monitor lists no remedies; add one to let it repair."
+    if not limits_of(rules.tolerance):
+        return "The remedies close gaps between groups; add a tolerance between groups."
+    for name in rules.tolerance.limits:
+        if name.needs_outcomes and (accepted_only or rows.outcome is None):
+            return (
+                f"The {name.words} limit cannot be tested without the outcomes of people who were "
+                "turned down; supply those, or limit selection rates instead."
+            )
+    return None
+
+
+def _accepted_only(rows: Decisions, usable: int) -> bool:
+    if rows.outcome is None:
+        return False
+    known, selected = rows.outcome[:usable] != UNKNOWN, rows.selected[:usable]
+    if selected.all() or not selected.any():
+        return False
+    return bool(known[~selected].mean() < _SELECTIVE * known[selected].mean())

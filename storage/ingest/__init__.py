@@ -1,0 +1,1 @@
+"""Loads new rows from files and SQL queries into the store."""

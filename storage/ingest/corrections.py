@@ -1,0 +1,198 @@
+"""Leaves one row for each id, by a rule that does not depend on the order of arrival."""
+
+from duckdb import DuckDBPyConnection
+
+from ...fairness.errors import FairkeepError
+from ...settings import Monitor, Query
+from ..counting import DirtyDays
+from ..readers.rows import FieldType
+from ..store import quoted, scalar
+from .feeds import Feed, columns_of, feeds_of, group_column, replaced
+from .settings_changes import FIXED
+
+_UNRELATED_ROWS, _UNRELATED_SHARE = 50, 0.2
+_REPEATED_ROWS = 20
+
+
+def settle(con: DuckDBPyConnection, feed: Feed, stale: DirtyDays, new: str, inserted: int) -> int:
+    """Sets aside the rows that lose to another of their id, and notes the days that change.
+
+    `new` is the condition on the `inserted` rows; with none, all rows are looked at. Returns the
+    number of corrections.
+    """
+    table = feed.table
+    mostly_new = not inserted or 2 * inserted >= scalar(con, f"SELECT count(*) FROM {table}")
+    among = "true" if mostly_new else f"key IN (SELECT key FROM {table} WHERE {new})"
+    if not scalar(
+        con,
+        f"""CREATE OR REPLACE TEMP TABLE contested AS
+        SELECT key FROM {table} WHERE {among} GROUP BY key HAVING count(*) > 1""",
+    ):
+        stale.note(con, feed, new)
+        return 0
+    con.execute(f"CREATE OR REPLACE TEMP TABLE rivals AS {_rivals(feed, new)}")
+    # Ids that start again in each file would otherwise overwrite the whole history, unseen.
+    unrelated = scalar(con, "SELECT count(*) FROM rivals WHERE corrects AND unrelated")
+    if unrelated > max(_UNRELATED_ROWS, max(_UNRELATED_SHARE, feed.plan.max_bad_share) * inserted):
+        raise FairkeepError(
+            f"{unrelated:,} rows share their {feed.plan.columns[0]!r} with a decision of another "
+            "time and group; name as id a column that is unique to a decision, in all files"
+        )
+    # A row that merely came again leaves its days' counts as they are.
+    changed = "key NOT IN (SELECT key FROM rivals WHERE unchanged)"
+    losing = "rowid IN (SELECT place FROM rivals WHERE loses)"
+    stale.note(con, feed, f"{new} AND {changed}")
+    stale.note(con, feed, f"NOT {new} AND {losing} AND {changed}")
+    _set_aside(con, feed, losing)
+    return scalar(con, "INSERT INTO corrections SELECT reading, line FROM rivals WHERE corrects")
+
+
+def _set_aside(con: DuckDBPyConnection, feed: Feed, losing: str) -> None:
+    """Moves rows to the feed's replaced ones: one copy of each, so that repeats take no room."""
+    table, content = feed.table, f"hash(id, {', '.join(map(quoted, feed.stored))})"
+    known = f"SELECT {content} FROM {replaced(table)} WHERE key IN (FROM contested)"
+    if isinstance(feed.source, Query):  # A pull repeats every row, and cannot be withdrawn.
+        known += (
+            f" UNION SELECT {content} FROM {table} WHERE key IN (FROM contested) AND NOT {losing}"
+        )
+    con.execute(
+        f"""INSERT INTO {replaced(table)} BY NAME
+        FROM {table} WHERE {losing} AND {content} NOT IN ({known})
+        QUALIFY row_number() OVER (PARTITION BY {content} ORDER BY reading) = 1"""
+    )
+    con.execute(f"DELETE FROM {table} WHERE {losing}")
+
+
+def _rivals(feed: Feed, new: str) -> str:
+    """A query that ranks the rows of each contested id. It sorts numbers only, for speed."""
+    labels = {field.name for field in feed.plan.fields if field.kind is FieldType.LABEL}
+    values = {
+        name: f"lower(trim({quoted(name)}))" if name in labels else quoted(name)
+        for name in feed.stored
+        if name != "instant"
+    }
+    groups = [value for name, value in values.items() if name.startswith(group_column(""))]
+    time = "TIMESTAMP 'epoch'" if feed.joins_on else "time"
+    return f"""
+    WITH files AS (
+        SELECT *, dense_rank() OVER (ORDER BY path)::INTEGER AS file,
+            rank() OVER (ORDER BY written, path, number)::INTEGER AS writing
+        FROM readings
+    ), claims AS MATERIALIZED (
+        SELECT t.rowid AS place, key, reading, line, file, edition, writing, {time} AS time,
+            hash(id || ' ') AS twin,  -- tells apart two ids that share a key
+            hash({", ".join(values.values())}) AS content,
+            hash({", ".join(groups) or 0}) AS cell,
+            hash({", ".join(map(quoted, feed.stored))}) AS verbatim,
+            {new} AND NOT again AS news,
+            cut IS NOT DISTINCT FROM 'id' AND line > settled AS unsure,  -- 12 may become 123
+            epoch({time}) > written + 366 * 86400 AS misdated
+        FROM {feed.table} t JOIN files ON number = reading
+        WHERE key IN (SELECT key FROM contested)
+    )
+    SELECT place, key, reading, line, row_number() OVER ranks > 1 AS loses,
+        content <> lead(content) OVER ranks AND (news OR lead(news) OVER ranks) AS corrects,
+        cell <> lead(cell) OVER ranks AND time <> lead(time) OVER ranks AS unrelated,
+        NOT {new} AND verbatim = first(verbatim) OVER ranks AS unchanged
+    FROM claims
+    JOIN (SELECT twin, file, max(edition) AS latest FROM claims GROUP BY ALL) USING (twin, file)
+    WINDOW ranks AS (
+        PARTITION BY key, twin
+        ORDER BY unsure, edition < latest, misdated, time DESC, writing DESC, line DESC, verbatim
+    )"""
+
+
+def remove(con: DuckDBPyConnection, feed: Feed, stale: DirtyDays, where: str) -> int:
+    """Deletes rows of the feed, and marks their days for recounting."""
+    stale.note(con, feed, where)
+    con.execute(f"DELETE FROM {replaced(feed.table)} WHERE {where}")
+    return scalar(con, f"DELETE FROM {feed.table} WHERE {where}")
+
+
+def carry_over(con: DuckDBPyConnection, feed: Feed, first_reading: int) -> None:
+    """Gives rows that were read again the columns that the settings no longer name, but keep."""
+    read = {*FIXED, *feed.stored, *["person_key"] * ("person" in feed.stored)}
+    if kept := [quoted(name) for name in columns_of(con, feed.table) if name not in read]:
+        con.execute(
+            f"""UPDATE {feed.table} SET {", ".join(f"{name} = earlier.{name}" for name in kept)}
+            FROM (FROM {feed.table} WHERE reading < {first_reading}) earlier
+            WHERE {feed.table}.reading >= {first_reading} AND {feed.table}.id = earlier.id"""
+        )
+
+
+def remove_renamed(con: DuckDBPyConnection, first_reading: int) -> None:
+    """After a change of the id column, deletes the rows that were read again under new ids."""
+    for table in (replaced("decisions"), "decisions"):
+        con.execute(
+            f"""DELETE FROM {table} USING readings, (
+                SELECT path, min(time) AS since FROM decisions JOIN readings ON number = reading
+                WHERE reading >= {first_reading} GROUP BY path
+            ) fresh
+            WHERE number = reading AND reading < {first_reading} AND readings.path = fresh.path
+                AND time >= since"""
+        )
+
+
+def settle_without_ids(
+    con: DuckDBPyConnection, feed: Feed, stale: DirtyDays, first_reading: int
+) -> None:
+    """Lets a rewritten file replace the days that it covers, and refuses rows that came twice."""
+    con.execute(
+        f"""CREATE OR REPLACE TEMP TABLE covered AS
+        WITH editions AS (
+            SELECT path, edition, min(first_day) AS first_day, max(last_day) AS last_day
+            FROM readings WHERE feed = 'logs' AND refusal IS NULL GROUP BY ALL
+        )
+        SELECT number AS reading, max(new.edition) AS displaced_by
+        FROM readings JOIN editions old USING (path, edition) JOIN editions new USING (path)
+        WHERE new.edition >= {first_reading} AND old.edition < {first_reading}
+            AND new.first_day <= old.first_day AND new.last_day >= old.last_day
+        GROUP BY ALL"""
+    )
+    covered = "reading IN (SELECT reading FROM covered)"
+    stale.note(con, feed, covered)
+    con.execute(
+        "INSERT INTO replaced_decisions BY NAME FROM decisions JOIN covered USING (reading)"
+    )
+    con.execute(f"DELETE FROM decisions WHERE {covered}")
+
+    content = ", ".join(map(quoted, feed.stored))
+    twice = con.execute(
+        f"""WITH moments AS (
+            SELECT path, edition, time, count(*) AS n, sum(hash({content})) AS rows,
+                sum(hash({content}, place)) AS sequence
+            FROM (
+                SELECT *, row_number() OVER (PARTITION BY edition, time ORDER BY line) AS place
+                FROM decisions JOIN readings ON number = reading
+                WHERE time >= (SELECT min(first_day) FROM readings WHERE number >= {first_reading})
+            ) GROUP BY ALL
+        ), twins AS (
+            SELECT *, count(*) OVER (PARTITION BY time, rows) > 1 AS same_rows,
+                count(*) OVER (PARTITION BY time, sequence) > 1 AS same_order
+            FROM moments
+        ), spans AS (
+            SELECT edition, min(time) AS since, max(time) AS until
+            FROM twins WHERE same_rows GROUP BY ALL
+        )
+        SELECT path FROM twins JOIN spans USING (edition) WHERE time BETWEEN since AND until
+        GROUP BY path, edition
+        HAVING sum(n) FILTER (same_rows) >= greatest({_REPEATED_ROWS}, 0.8 * sum(n))
+            AND (bool_or(same_order) OR count(*) FILTER (same_rows) >= 3)
+        ORDER BY edition DESC"""
+    ).fetchall()
+    if twice:
+        raise FairkeepError(
+            f"{twice[0][0]} repeats rows of another delivery; name as id a column that is unique "
+            "to a decision, or deliver each decision once"
+        )
+
+
+def mark_matched(con: DuckDBPyConnection, monitor: Monitor, anew: bool) -> None:
+    """Marks the rows of the separate feeds whose decision has come."""
+    for feed in feeds_of(monitor)[1:]:
+        if anew:
+            con.execute(f"UPDATE {feed.table} SET matched = false WHERE matched")
+        con.execute(
+            f"""UPDATE {feed.table} SET matched = true
+            WHERE NOT matched AND key IN (SELECT {feed.join_key} FROM decisions)"""
+        )

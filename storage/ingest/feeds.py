@@ -1,0 +1,182 @@
+"""A monitor's feeds: which columns each reads, and which columns the store holds for them."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from ...fairness.groupings import MOST_VALUES
+from ...settings import Monitor, Source
+from ..readers.jobs import Plan
+from ..readers.rows import Field, FieldType
+from ..readers.sheet import column_key
+from ..readers.vocabulary import Vocabulary
+from ..store import quoted, scalar
+
+MAX_VERDICTS = 100
+MAX_SEGMENTS = 100_000
+ROW_GROUP = 122_880
+"""DuckDB's unit of storage. It rewrites those that a write leaves part full."""
+TABLES = {"logs": "decisions", "outcome": "outcomes", "attributes": "attributes"}
+
+
+@dataclass(frozen=True)
+class Feed:
+    """A source and its table, where `id` identifies a row and `key` is the hash of `id`."""
+
+    name: str
+    source: Source
+    plan: Plan
+    joins_on: str | None = None
+    """The column of `decisions` that a separate feed's `id` matches."""
+
+    @property
+    def table(self) -> str:
+        return TABLES[self.name]
+
+    @property
+    def stored(self) -> dict[str, str]:
+        return {name: kind for field in self.plan.fields for name, kind in field.stored.items()}
+
+    @property
+    def has_ids(self) -> bool:
+        """If not, a row's id is made from its file, line and time."""
+        return "id" in self.stored
+
+    @property
+    def join_key(self) -> str:
+        return "person_key" if self.joins_on == "person" else "key"
+
+    @property
+    def shape(self) -> str:
+        """Changes when the settings change so that files must be read again."""
+        plan = self.plan
+        fields = sorted(
+            (f.name, column_key(f.column), f.required, bool(f.most)) for f in plan.fields
+        )
+        told = [(t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.told)]
+        return fingerprint(
+            fields, told, plan.header, plan.date_format, plan.missing, plan.max_bad_share
+        )
+
+
+def replaced(table: str) -> str:
+    """The table of the rows that gave way to another of their id, kept so that they can return."""
+    return f"replaced_{table}"
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def group_column(name: str) -> str:
+    return f"group {column_key(name)}"
+
+
+def feature_column(name: str) -> str:
+    return f"feature {column_key(name)}"
+
+
+def label_fields(monitor: Monitor) -> dict[str, Field]:
+    """The fields by which decisions are counted, by their names in the store."""
+    fields = [
+        Field(
+            group_column(name),
+            name,
+            FieldType.LABEL,
+            most=None if name in monitor.bands else MOST_VALUES,
+            attribute=True,
+        )
+        for name in monitor.groups
+    ]
+    for name, column in (("version", monitor.version), ("segment", monitor.segment)):
+        if column:
+            fields.append(Field(name, column, FieldType.LABEL, most=MAX_SEGMENTS))
+    verdicts = {
+        "decision": monitor.decision,
+        "outcome": monitor.outcome,
+        "recommended": monitor.recommendation,
+    }
+    for name, told in verdicts.items():
+        if told:
+            meaning, needed = Vocabulary.of(told, monitor.missing), name == "decision"
+            fields.append(
+                Field(
+                    name,
+                    told.column,
+                    FieldType.LABEL,
+                    needed,
+                    MAX_VERDICTS,
+                    told=meaning,
+                    strict=needed,
+                )
+            )
+    return {field.name: field for field in fields}
+
+
+def feeds_of(monitor: Monitor) -> list[Feed]:
+    """The log first, then any separate feeds."""
+
+    def plan(fields: list[Field], header: tuple[str, ...] | None = None) -> Plan:
+        return Plan(
+            tuple(fields),
+            header,
+            monitor.timezone,
+            monitor.date_format,
+            monitor.missing,
+            monitor.max_bad_share,
+        )
+
+    labels, separate = label_fields(monitor), []
+    fed = monitor.attributes and (monitor.attributes.columns or monitor.groups)
+    for name, section, names in (
+        ("outcome", monitor.outcome, ["outcome"]),
+        ("attributes", monitor.attributes, map(group_column, fed or ())),
+    ):
+        if section and section.source is not None:
+            key = Field("id", getattr(monitor, section.key), FieldType.ID, required=True)
+            fields = [key, *map(labels.pop, names)]
+            separate.append(Feed(name, section.source, plan(fields), section.key))
+
+    fields = [
+        *([Field("id", monitor.id, FieldType.ID, required=True)] if monitor.id else []),
+        Field("time", monitor.time, FieldType.TIME),
+        *labels.values(),
+        *(Field(feature_column(name), name, FieldType.FEATURE) for name in monitor.features),
+    ]
+    if monitor.person:
+        fields.append(Field("person", monitor.person, FieldType.ID))
+    if monitor.score:
+        fields.append(
+            Field("score", monitor.score, FieldType.NUMBER, required=not monitor.decision)
+        )
+    return [Feed("logs", monitor.logs, plan(fields, monitor.header)), *separate]
+
+
+def columns_of(con: DuckDBPyConnection, table: str) -> list[str]:
+    return [column[0] for column in con.execute(f"SELECT * FROM {table} LIMIT 0").description]
+
+
+def over(con: DuckDBPyConnection, given: pa.Table, query: str, *parameters: object) -> Any:
+    """`scalar`, for a query that scans the Arrow table `given` once."""
+    # DuckDB holds what is registered until the transaction ends; a spent iterator holds nothing.
+    batches = iter(given.to_batches(ROW_GROUP))
+    con.register("given", pa.RecordBatchReader.from_batches(given.schema, batches))
+    return scalar(con, query, *parameters)
+
+
+def joined(con: DuckDBPyConnection, monitor: Monitor, rows: str) -> str:
+    """A query for these decisions, with what the separate feeds say about each."""
+    own, added, joins = columns_of(con, f"({rows})"), {}, []
+    for feed in feeds_of(monitor)[1:]:
+        table, key, on = feed.table, feed.join_key, feed.joins_on
+        joins.append(f"LEFT JOIN {table} ON {table}.key = d.{key} AND {table}.id = d.{on}")
+        for name in feed.stored.keys() - {"id"}:
+            # The log's own values remain from before the column moved to a feed.
+            column = quoted(name)
+            earlier = f"d.{column}" if name in own else "NULL"
+            added[name] = f"coalesce({table}.{column}, {earlier}) AS {column}"
+    kept = [f"d.{quoted(name)}" for name in own if name not in added]
+    return f"SELECT {', '.join([*kept, *added.values()])} FROM ({rows}) d {' '.join(joins)}"

@@ -1,0 +1,217 @@
+"""Appends what is read to a feed's table, and records each reading of a file or a query."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields
+from datetime import date
+
+import numpy as np
+import pyarrow as pa
+from duckdb import DuckDBPyConnection
+
+from ...fairness.arrow import pc
+from ...fairness.errors import FairkeepError
+from ..erasure import admitted
+from ..metadata import StoreMetadata
+from ..readers.jobs import Closed, Event
+from ..readers.rows import NO_BAD_ROWS, Batch
+from ..store import scalar
+from .feeds import ROW_GROUP, Feed, fingerprint, over
+
+_CELLS_A_WRITE = 7_000_000
+_BATCHES_A_WRITE = 1_000
+_LINES_OF_A_REFUSED_FILE = 1_000
+
+
+@dataclass
+class Reading:
+    """One look at a file, or one pull of a query. Each stored row names the one it came from."""
+
+    number: int
+    edition: int
+    """The reading that first saw this content; a file that only grows keeps its edition."""
+    feed: str
+    path: str
+    shape: str
+    stamp: str = ""
+    size: int = 0
+    digest: str = ""
+    written: float = 0.0
+    rows: int = 0
+    settled: int = 0
+    """The lines that need no second reading; for a query, the highest cursor."""
+    style: str | None = None
+    """The order of day and month; for a query, the kind of cursor."""
+    cut: str | None = None
+    again: bool = False
+    """Whether the same content was read before, under other settings."""
+    refusal: str | None = None
+    first_day: date | None = None
+    last_day: date | None = None
+    waiting: bool = False
+    """It was refused only because it is still being written."""
+
+
+@dataclass
+class Loader:
+    """Gathers small batches, so that a write costs little beside the rows in it."""
+
+    con: DuckDBPyConnection
+    feed: Feed
+    basis: StoreMetadata
+    earlier: list[Reading] = field(init=False)
+    first: int = field(init=False)
+    """The number of this run's first reading."""
+    readings: list[Reading] = field(default_factory=list)
+    refusals: dict[str, FairkeepError] = field(default_factory=dict)
+    offered: int = 0
+    inserted: int = 0
+    quarantined: int = 0
+    _rows: list[tuple[int, pa.Table]] = field(default_factory=list)
+    _cells: int = 0
+    _bad: list[pa.Table] = field(default_factory=list)
+    _outdated: list[tuple[str, int, date | None]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        query = "SELECT * FROM readings WHERE feed = ? ORDER BY number"
+        self.earlier = [
+            Reading(*row) for row in self.con.execute(query, [self.feed.name]).fetchall()
+        ]
+        self.first = scalar(self.con, "SELECT coalesce(max(number), 0) + 1 FROM readings")
+        self._shape = self.feed.shape
+
+    @property
+    def taken(self) -> list[Reading]:
+        """This run's last reading of each path."""
+        return list({reading.path: reading for reading in self.readings}.values())
+
+    def begin(self, path: str) -> Reading:
+        number = self.first + len(self.readings)
+        self.readings.append(Reading(number, number, self.feed.name, path, self._shape))
+        self.refusals.pop(path, None)
+        return self.readings[-1]
+
+    def take(self, reading: Reading, events: Iterable[Event], from_line: int = 0) -> Closed:
+        """Keeps a reading's rows, or none if it ends refused. Its lines start at `from_line`."""
+        bad, closed = [], Closed()
+        for event in events:
+            if isinstance(event, Closed):
+                closed = event
+            elif isinstance(event, Batch):
+                bad += [event.bad] if len(event.bad) else []
+                _note_days(reading, event.rows)
+                reading.rows += len(event.rows)
+                self._rows.append((reading.number, self._identified(event.rows, reading)))
+                self._cells += len(event.rows) * event.rows.num_columns
+                if self._cells >= _CELLS_A_WRITE or len(self._rows) >= _BATCHES_A_WRITE:
+                    self._flush_row_groups()
+        if closed.refusal:
+            self._discard(reading)
+            reading.refusal, reading.waiting = closed.refusal.message, closed.waiting
+            self.refusals[reading.path] = closed.refusal
+            # The file may be anything at all, so none of its cells is kept.
+            bad = [rows.select(NO_BAD_ROWS.column_names) for rows in bad]
+        else:
+            self.offered += reading.rows
+            self.quarantined += 0 if reading.again else sum(map(len, bad))
+            self._outdated.append((reading.path, from_line, reading.first_day))
+        if bad and not closed.waiting:
+            lines = pa.concat_tables(bad)[: _LINES_OF_A_REFUSED_FILE if closed.refusal else None]
+            if self.feed.joins_on:
+                lines = lines.select(NO_BAD_ROWS.column_names)
+            self._bad.append(lines.append_column("reading", pa.repeat(reading.number, len(lines))))
+        return closed
+
+    def _identified(self, rows: pa.Table, reading: Reading) -> pa.Table:
+        if self.feed.has_ids:
+            return rows
+        parts = (rows["line"].cast(pa.string()), rows["time"].cast(pa.int64()).cast(pa.string()))
+        ids = pc.binary_join_element_wise(fingerprint(reading.path), *parts, " ")
+        return rows.append_column("id", ids)
+
+    def _discard(self, reading: Reading) -> None:
+        waiting = sum(len(rows) for number, rows in self._rows if number == reading.number)
+        self._rows = [batch for batch in self._rows if batch[0] != reading.number]
+        if waiting < reading.rows:
+            query = f"DELETE FROM {self.feed.table} WHERE reading = ?"
+            self.inserted -= scalar(self.con, query, reading.number)
+        reading.rows = 0
+
+    def _flush_row_groups(self) -> None:
+        """Writes what is waiting, but for a part of the last batch that would not fill a group."""
+        number, last = self._rows[-1]
+        cut = len(last) - sum(len(rows) for _, rows in self._rows) % ROW_GROUP
+        if cut <= 0:
+            return self.flush()
+        self._rows[-1] = number, last[:cut]
+        self.flush()
+        self._rows, self._cells = [(number, last[cut:])], (len(last) - cut) * last.num_columns
+        return None
+
+    def flush(self) -> None:
+        if not self._rows:
+            return
+        numbers, tables = zip(*self._rows, strict=True)
+        rows = pa.concat_tables(tables)
+        if len(tables) > 1:
+            rows = rows.combine_chunks()
+        readings = np.repeat(np.array(numbers, dtype=np.int32), list(map(len, tables)))
+        rows = rows.append_column("reading", pa.array(readings))
+        self._rows, self._cells = [], 0
+        self.inserted += self._insert(self.feed.table, rows) if len(rows) else 0
+
+    def _insert(self, table: str, rows: pa.Table) -> int:
+        """Adds the rows that were neither forgotten nor have expired."""
+        extra = ", false AS matched" if self.feed.joins_on and table != "quarantine" else ""
+        if "person" in self.feed.stored:
+            extra = ", CASE WHEN person IS NOT NULL THEN hash(person) END AS person_key"
+        # A column left out is filled with nulls for less than it costs to scan them.
+        needed = {"id": pa.string()} | {
+            name: kind
+            for name, kind in (("time", pa.timestamp("us")), ("person", pa.string()))
+            if name in self.feed.stored
+        }
+        rows = rows.select(
+            [name for name in rows.column_names if rows[name].null_count < len(rows)]
+        )
+        for name in needed.keys() - rows.column_names:
+            rows = rows.append_column(name, pa.nulls(len(rows), needed[name]))
+        return over(
+            self.con,
+            rows,
+            f"""INSERT INTO {table} BY NAME SELECT *, hash(id) AS key {extra}
+            FROM given WHERE {admitted(self.con, self.feed, self.basis, rows)}""",
+        )
+
+    def finish(self, listed: Iterable[str]) -> None:
+        """Records the readings. A refusal lasts until its file is read again or is gone."""
+        self.flush()
+        standing = set(listed) - {reading.path for reading in self.readings}
+        if lapsed := [r.number for r in self.earlier if r.refusal and r.path not in standing]:
+            for table, column in (("readings", "number"), ("quarantine", "reading")):
+                self.con.execute(f"DELETE FROM {table} WHERE list_contains(?, {column})", [lapsed])
+        if self._outdated and self.earlier:
+            paths, lines, days = zip(*self._outdated, strict=True)
+            over(
+                self.con,
+                pa.table({"path": paths, "line": lines, "day": pa.array(days, pa.date32())}),
+                """DELETE FROM quarantine q USING readings r, given g
+                WHERE q.reading = r.number AND r.path = g.path AND r.feed = ?
+                    AND (q.line >= g.line OR q.line = 0)
+                    -- A file that now holds later days has not mended the rows of earlier ones.
+                    AND (g.line <> 1 OR coalesce(q.time >= g.day, true))""",
+                self.feed.name,
+            )
+        if self._bad:
+            self._insert("quarantine", pa.concat_tables(self._bad, promote_options="default"))
+        if last := self.taken:
+            columns = {
+                f.name: [getattr(reading, f.name) for reading in last] for f in fields(Reading)
+            }
+            over(self.con, pa.table(columns), "INSERT INTO readings BY NAME FROM given")
+
+
+def _note_days(reading: Reading, rows: pa.Table) -> None:
+    if len(rows) and "time" in rows.column_names:
+        first, last = (time.as_py().date() for time in pc.min_max(rows["time"]).values())
+        reading.first_day = min(first, reading.first_day or first)
+        reading.last_day = max(last, reading.last_day or last)

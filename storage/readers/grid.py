@@ -1,0 +1,100 @@
+"""Finds the table in rows of cells: under any titles, above any totals, between empty rows."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from ...fairness.errors import FairkeepError
+from .sheet import ReadOptions, Sheet, column_key, one_copy
+
+HEAD_ROWS = 60
+"""The header lies within this many rows of the top."""
+
+Row = Sequence[str]
+_TOTAL = re.compile(r"(grand |sub-?)?totals?(:.*| rows.*| \(.*)?|sum|summe|gesamt", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a table starts and where its wanted columns lie."""
+
+    names: tuple[str, ...]
+    start: int
+    """How many rows come before the data."""
+    places: dict[str, list[int]]
+
+    def sheet(self, rows: Iterable[tuple[int, Row]]) -> Sheet:
+        """The wanted columns of rows that come with their line numbers."""
+        names = list(self.names)
+        least = max((place for place, name in enumerate(names) if name.strip()), default=0) + 1
+        kept, lines, broken = [], [], []
+        for line, row in rows:
+            if not "".join(row).strip() or row == names:
+                continue
+            if len(row) < least or "".join(row[len(names) :]).strip():
+                broken.append((line, f"too {'few' if len(row) < least else 'many'} fields"))
+            else:
+                kept.append(row)
+                lines.append(line)
+        columns = {
+            name: one_copy(
+                name, [pa.array([row[at] or None for row in kept], pa.string()) for at in places]
+            )
+            for name, places in self.places.items()
+        }
+        return Sheet(columns, np.array(lines, dtype=np.int64), broken)
+
+
+def fit(head: Sequence[Row], request: ReadOptions) -> tuple[int, int]:
+    """How well these first rows suit the request, to choose among delimiters or worksheets."""
+    widths = Counter(len(row) for row in head if _filled(row) > 1)
+    if request.header:
+        return widths[len(request.header)], 0
+    regular = max((rows * min(width, 20) for width, rows in widths.items()), default=0)
+    return max(_matches(head, request.columns or ()), default=0), regular
+
+
+def find_layout(head: Sequence[Row], request: ReadOptions) -> Layout:
+    """The layout of the table that starts in these rows, of which one at least is not empty."""
+    if request.header:
+        names, start = request.header, _below_given_header(head, request.header)
+    else:
+        matches = _matches(head, request.columns or ())
+        at = matches.index(max(matches)) if any(matches) else _first_full_row(head)
+        names, start = tuple(head[at]), at + 1
+    return Layout(names, start, request.locate(names))
+
+
+def is_footer(row: Row, width: int) -> bool:
+    """Whether a row at the end of a table is empty, a total or a note."""
+    filled = [cell.strip() for cell in row if cell.strip()]
+    if not filled or _TOTAL.fullmatch(filled[0]):
+        return True
+    return width > 1 and len(filled) == 1 and " " in filled[0] and (width > 3 or len(row) == 1)
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _matches(head: Sequence[Row], wanted: Sequence[str]) -> list[int]:
+    keys = set(map(column_key, wanted))
+    return [len(keys.intersection(map(column_key, row))) if keys else 0 for row in head]
+
+
+def _first_full_row(head: Sequence[Row]) -> int:
+    filled = [_filled(row) for row in head]
+    return next(at for at, cells in enumerate(filled) if cells > 0.7 * max(filled))
+
+
+def _below_given_header(head: Sequence[Row], names: Sequence[str]) -> int:
+    for at, row in enumerate(head):
+        if len(row) >= len(names) >= _filled(row) > len(names) / 2:
+            return at + (2 * _matches([row], names)[0] >= len(names))
+    raise FairkeepError(
+        f"header names {len(names)} columns, but its rows have {max(map(len, head))}; name them all"
+    )

@@ -1,0 +1,137 @@
+"""Looks over the start of a log, and suggests which column plays which part."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ...fairness.errors import FairkeepError
+from ...fairness.labels import as_groups
+from .frame import read_frame
+from .sheet import column_key
+from .times import AMBIGUOUS, TimestampParser
+from .values import read_numbers
+
+SURVEY_ROWS = 50_000
+FEW = 12
+_NAMES = {
+    "id": r"(.* )?(id|uuid|key|ref|reference|number|no)",
+    "time": r".*(decided|decision|screening|scored|timestamp).*",
+    "groups": r"(.* )?(race|ethnicity|ethnic|sex|gender|age|disability|disabled|veteran|religion"
+    r"|nationality|marital)( .*)?|group",
+    "decision": r"(.* )?(decision|hired|approved|accepted|selected|offered|admitted|granted|denied"
+    r"|rejected|shortlisted|advanced|action taken|prediction)",
+    "score": r"(.* )?(score|probability|proba)",
+    "outcome": r"(.* )?(outcome|qualified|repaid|default|defaulted|label|target|recid)",
+}
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    name: str
+    kind: str
+    """`dates`, `numbers`, `text` or `empty`."""
+    distinct: int
+    unique: bool
+    missing: int
+    values: tuple[str, ...]
+    """Commonest first; none where there are many, since they may then be about a person."""
+    quartiles: tuple[float, ...] = ()
+    date_format: str | None = None
+    """The format to state, where day and month could be taken for each other."""
+    doubt: str | None = None
+    by_period: bool = False
+    """Its dates are months or years."""
+
+
+def survey(
+    path: str, header: Sequence[str] | None = None, date_format: str | None = None
+) -> tuple[int, list[ColumnProfile]]:
+    """The number of rows looked at, and what each column holds."""
+    frame = read_frame(path, header=header, limit=SURVEY_ROWS, skip_broken=True)
+    columns = []
+    for name in frame.columns:
+        labels = as_groups(frame[name])
+        uses = Counter(labels.dropna())
+        known = pa.array(frame[name][labels.notna()].astype(str), pa.string())
+        kind, details = _kind(name, known, date_format) if uses else ("empty", {})
+        missing = len(frame) - uses.total()
+        few = tuple(map(str, dict(uses.most_common()))) if len(uses) <= FEW else ()
+        unique = len(uses) >= 0.95 * len(frame)
+        shown = () if unique and len(frame) > 2 else few
+        columns.append(ColumnProfile(name, kind, len(uses), unique, missing, shown, **details))
+    return len(frame), columns
+
+
+def _kind(name: str, values: pa.Array, date_format: str | None) -> tuple[str, dict]:
+    try:
+        numbers = read_numbers(values, name, None, ",")[0].drop_null().to_numpy()
+    except FairkeepError:
+        numbers = np.empty(0)
+    numeric = len(numbers) > 0.9 * len(values)
+    # Many numbers could be epoch times or day numbers, so those need a name that says so.
+    if not numeric or re.search(
+        r"time|date|\b(at|ts|day|epoch|month|year|period)\b", column_key(name)
+    ):
+        clock = TimestampParser(name, date_format=date_format)
+        try:
+            if clock.read(values)[0].null_count < len(values) / 2:
+                return "dates", {
+                    "date_format": date_format or clock.spelling,
+                    "by_period": not clock.has_days,
+                }
+        except FairkeepError as error:
+            if AMBIGUOUS in str(error):
+                return "dates", {"doubt": str(error)}
+    if numeric:
+        quartiles = np.quantile(numbers, [0.25, 0.5, 0.75], method="higher")
+        return "numbers", {"quartiles": tuple(np.unique(quartiles).tolist())}
+    return "text", {}
+
+
+def ids_return(paths: Sequence[str], id: str, time: str, header: Sequence[str] | None) -> bool:
+    """Whether over one id in fifty comes again at another time in these files."""
+    try:
+        frames = [
+            read_frame(path, [id, time], header=header, limit=SURVEY_ROWS, skip_broken=True)
+            for path in paths
+        ]
+    except FairkeepError:
+        return False
+    return bool(
+        pd.concat(frames).astype(object).dropna().drop_duplicates()[id].duplicated().mean() > 0.02
+    )
+
+
+def suggest(columns: list[ColumnProfile], part: str) -> list[ColumnProfile]:
+    """The columns that could play the part, the likeliest first."""
+    named = [column for column in columns if re.fullmatch(_NAMES[part], _words(column.name))]
+    match part:
+        case "id":
+            unique = [c for c in [*named, *columns] if c.unique]
+            return [c for c in unique if c in named or c.kind == "text"] or [
+                c for c in named if _words(c.name) == "id"
+            ]
+        case "time":
+            dates = sorted(
+                (c for c in [*named, *columns] if c.kind == "dates"), key=lambda c: c.by_period
+            )
+            return [c for c in dates if not re.search(r"birth|\bdob\b", _words(c.name))]
+        case "groups":
+            # An age in bands is kept in preference to the same age in years.
+            banded = {_words(c.name).split()[0] for c in named if c.kind == "text"}
+            plain = [c for c in named if c.kind == "numbers" and _words(c.name) not in banded]
+            return [c for c in named if c in plain or (c.kind == "text" and c.distinct <= 50)]
+        case "score":
+            numbers = [c for c in named if c.kind == "numbers"]
+            return sorted(numbers, key=lambda c: _words(c.name) not in ("score", "model score"))
+        case _:
+            return [c for c in named if c.values]
+
+
+def _words(name: str) -> str:
+    return column_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))

@@ -1,0 +1,172 @@
+"""JSON Lines and JSON. A nested field is named with dots, as in `applicant.race`."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.json
+
+from ...fairness.arrow import as_text, flattened, pc
+from ...fairness.errors import FairkeepError
+from .sheet import IncompleteFileError, ReadOptions, Sheet, column_key, locate
+from .text import LONG_LINE, MAX_LINE, Block, decode, read_blocks
+
+MAX_DEPTH = 8
+MAX_DOCUMENT = 256 << 20
+MAX_OBJECTS = 2_000_000
+_SAMPLE_LINES = 20
+_TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep; flatten it"
+# Numbers stay as written, so that long ids keep every digit.
+_parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+
+Record = dict[str, Any]
+
+
+def read_json_lines(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
+    def sheets() -> Iterator[Sheet]:
+        for whole in read_blocks(stream):
+            if (block := whole.after(request.skip)).text:
+                sheet = _read_plain(block, request) or _sheet(_parsed(block))
+                yield replace(sheet, settled=block.settled, unfinished=not block.finished)
+
+    return _wanted(sheets(), request)
+
+
+def read_json(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
+    """A list of records, alone or as the only such list in an object."""
+    data = stream.read(MAX_DOCUMENT + 1)
+    if len(data) > MAX_DOCUMENT or data.count(b"{") + data.count(b"[") > MAX_OBJECTS:
+        raise FairkeepError(
+            f"it is a JSON document of over {MAX_DOCUMENT >> 20} MB or {MAX_OBJECTS:,} objects; "
+            "use JSON Lines"
+        )
+    try:
+        document = _parse(decode(data))
+    except json.JSONDecodeError as error:
+        raise IncompleteFileError(f"it is not valid JSON at line {error.lineno}; mend it") from None
+    except RecursionError:
+        raise FairkeepError(_TOO_DEEP) from None
+    if isinstance(document, dict):
+        lists = [part for part in document.values() if isinstance(part, list)]
+        lists = [part for part in lists if not part or isinstance(part[0], dict)]
+        document = lists[0] if len(lists) == 1 else [document]
+    return _wanted([_sheet(enumerate(document, start=1))], request)
+
+
+def _wanted(sheets: Iterable[Sheet], request: ReadOptions) -> Iterator[Sheet]:
+    """Narrows to the wanted columns. A record may omit a field, but some record must have it."""
+    seen: dict[str, None] = {}
+    for sheet in sheets:
+        seen |= dict.fromkeys(sheet.columns)
+        if request.columns is None:
+            locate(list(seen), None)
+            yield sheet
+            continue
+        columns = {}
+        for name in request.columns:
+            copies = [v for k, v in sheet.columns.items() if column_key(k) == column_key(name)]
+            exact = sheet.columns.get(name)
+            columns[name] = _merged(copies, exact, len(sheet.lines))
+        yield replace(sheet, columns=columns)
+    if seen and not request.skip:
+        request.locate(list(seen))
+
+
+def _merged(copies: list[pa.Array], exact: pa.Array | None, rows: int) -> pa.Array:
+    if len(copies) < 2:
+        return copies[0] if copies else pa.nulls(rows, pa.string())
+    ordered = sorted(copies, key=lambda copy: copy is not exact)
+    return pc.coalesce(*(copy.cast(pa.string()) for copy in ordered))
+
+
+def _parsed(block: Block) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(block.text.split("\n"), start=block.first):
+        if len(line) > MAX_LINE:
+            raise FairkeepError(LONG_LINE)
+        if line.strip():
+            try:
+                yield number, _parse(line)
+            except json.JSONDecodeError:
+                yield number, None
+            except RecursionError:
+                raise FairkeepError(_TOO_DEEP) from None
+
+
+def _flat(record: Record, prefix: str = "", depth: int = 1) -> Record:
+    if depth > MAX_DEPTH:
+        raise FairkeepError(_TOO_DEEP)
+    if not prefix and dict not in map(type, record.values()):
+        return record
+    flat = {}
+    for key, value in record.items():
+        if isinstance(value, dict):
+            flat |= _flat(value, f"{prefix}{key}.", depth + 1)
+        else:
+            flat[prefix + key] = value
+    return flat
+
+
+def _sheet(numbered: Iterable[tuple[int, Any]]) -> Sheet:
+    records, lines, broken, names = [], [], [], {}
+    for line, record in numbered:
+        if isinstance(record, dict):
+            records.append(_flat(record))
+            names.update(records[-1])
+            lines.append(line)
+        else:
+            broken.append((line, "not a JSON object"))
+    locate(list(names), None)
+    columns = {name: as_text([record.get(name) for record in records]) for name in names}
+    return Sheet(columns, np.array(lines, dtype=np.int64), broken)
+
+
+def _read_plain(block: Block, request: ReadOptions) -> Sheet | None:
+    """The block's rows by Arrow, if all are like the first few."""
+    if not request.columns or not block.finished:
+        return None
+    try:
+        sample: Record = {}
+        for line in block.text[:MAX_LINE].split("\n", _SAMPLE_LINES)[:-1]:
+            record = _flat(json.loads(line))
+            sample |= {key: value for key, value in record.items() if sample.get(key) is None}
+        names = list(sample)
+        used = [names[at] for places in request.locate(names).values() for at in places]
+    except (ValueError, AttributeError, RecursionError):
+        return None
+    for whole_numbers in (pa.int64(), pa.float64()):
+        kinds = {bool: pa.bool_(), int: whole_numbers, float: pa.float64()}
+        types = {name: kinds.get(type(sample[name]), pa.string()) for name in used}
+        options = pyarrow.json.ParseOptions(
+            explicit_schema=pa.schema(_nested(types)), unexpected_field_behavior="ignore"
+        )
+        try:
+            table = pyarrow.json.read_json(pa.py_buffer(block.text.encode()), None, options)
+        except pa.ArrowInvalid:
+            continue
+        table = flattened(table)
+        columns = {name: table[name].combine_chunks() for name in types}
+        if table.num_rows == block.last - block.first + 1 and all(
+            _is_faithful(name, column, block) for name, column in columns.items()
+        ):
+            return Sheet(columns, np.arange(block.first, block.last + 1))
+    return None
+
+
+def _is_faithful(name: str, column: pa.Array, block: Block) -> bool:
+    """Whether no digit was rounded away, and no null stands for a key spelt another way."""
+    if pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53:
+        return False
+    return not column.null_count or block.text.count(f'"{name.split(".")[-1]}"') >= len(column)
+
+
+def _nested(types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
+    inner: dict[str, dict[str, pa.DataType]] = {}
+    for name, kind in types.items():
+        if "." in name:
+            parent, child = name.split(".", 1)
+            inner.setdefault(parent, {})[child] = kind
+    plain = {name: kind for name, kind in types.items() if "." not in name}
+    return plain | {parent: pa.struct(_nested(fields)) for parent, fields in inner.items()}

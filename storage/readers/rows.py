@@ -1,0 +1,198 @@
+"""Turns a sheet into typed rows, and sets aside the bad ones with their causes."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+import pyarrow as pa
+
+from ...fairness.arrow import flags, pc
+from ...fairness.attributes import is_category
+from ...fairness.data import UNKNOWN, Missing
+from ...fairness.errors import FairkeepError
+from ...fairness.labels import label_key
+from .sheet import Sheet, UnusableFileError
+from .times import TimestampParser
+from .values import read_ids, read_labels, read_numbers
+from .vocabulary import Vocabulary
+
+MAX_LABEL = 1_000
+NEW_VALUE = "has a new value (list it as favorable, unfavorable or ignore)"
+NO_BAD_ROWS = pa.schema(
+    {"line": pa.int64(), "cause": pa.string(), "value": pa.string()}
+).empty_table()
+
+
+class FieldType(StrEnum):
+    ID = "id"
+    TIME = "time"
+    LABEL = "label"
+    NUMBER = "number"
+    FEATURE = "feature"
+
+
+@dataclass(frozen=True)
+class Field:
+    """A column of the source, and how it is stored."""
+
+    name: str
+    column: str
+    kind: FieldType
+    required: bool = False
+    most: int | None = None
+    """The most distinct labels allowed in one file."""
+    attribute: bool = False
+    told: Vocabulary | None = None
+    strict: bool = False
+    """Whether a value that `told` does not know makes its row bad."""
+
+    @property
+    def stored(self) -> dict[str, str]:
+        """The store's columns for this field, with their types."""
+        match self.kind:
+            case FieldType.TIME:
+                return {self.name: "TIMESTAMP", "instant": "TIMESTAMP"}
+            case FieldType.FEATURE:
+                # Which of the two a feature is shows only over many rows, so both are kept.
+                return {self.name: "DOUBLE", f"text of {self.name}": "VARCHAR"}
+            case _:
+                return {self.name: "DOUBLE" if self.kind is FieldType.NUMBER else "VARCHAR"}
+
+    def limit(self, labels: list[str] | pa.Array) -> None:
+        if not self.most or len(labels) <= self.most:
+            return
+        if len(set(map(label_key, labels[: 20 * self.most]))) > self.most:
+            raise FairkeepError(
+                f"the column {self.column!r} has more than {self.most:,} distinct values; name a "
+                "column of categories, or give bands if it is an attribute that holds numbers"
+            )
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Rows in the store's columns."""
+
+    rows: pa.Table
+    bad: pa.Table
+    """With a `cause` each, and a `value` where that is the cause; without the features."""
+
+
+def typed_rows(
+    sheet: Sheet, fields: tuple[Field, ...], clock: TimestampParser, missing: Missing
+) -> Batch:
+    columns: dict[str, pa.Array] = {"line": pa.array(sheet.lines)}
+    faults: dict[str, pa.Array] = {}
+    for field in fields:
+        values, name = sheet.columns[field.column], field.column
+        match field.kind:
+            case FieldType.ID:
+                ids, faults[f"{name} was rounded, as by a spreadsheet"] = read_ids(
+                    values, name, missing
+                )
+                read = [ids]
+            case FieldType.TIME:
+                read = clock.read(values)
+                faults[f"{name} is not a date"] = read[0].is_null()
+            case FieldType.LABEL:
+                read = [_labels(values, field, sheet.delimiter)]
+                if field.told and (field.strict or field.required):
+                    faults |= _unknown_labels(read[0], field, field.told)
+            case FieldType.NUMBER:
+                if values.type == pa.float32():  # Widened, 0.7 would fall short of a cutoff at 0.7.
+                    values = values.cast(pa.string())
+                numbers, words = read_numbers(values, name, missing, sheet.delimiter)
+                read, faults[f"{name} is not a number"] = [numbers], words.is_valid()
+            case FieldType.FEATURE:
+                read = read_numbers(values, name, missing, sheet.delimiter)
+        if field.required and read[0].null_count:
+            empty = faults.get(cause := f"{name} is empty")
+            faults[cause] = pc.or_kleene(read[0].is_null(), False if empty is None else empty)
+        columns |= zip(field.stored, read, strict=True)
+
+    table, cause = pa.table(columns), np.full(len(sheet.lines), -1, dtype=np.int8)
+    for number, fault in reversed(list(enumerate(faults.values()))):
+        if fault.true_count:
+            cause[flags(fault)] = number
+    good = cause < 0
+    if good.all() and not sheet.broken:
+        return Batch(table, NO_BAD_ROWS)
+    causes = pa.array(list(faults), pa.string()).take(cause[~good])
+    bad = _bad_rows(table.filter(~good).append_column("cause", causes), fields, sheet.broken)
+    return Batch(table.filter(good), _dated(bad, table))
+
+
+def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArray:
+    labels = read_labels(values, field.column, delimiter)
+    if labels.null_count and field.told and field.told.verdict("") != UNKNOWN:
+        labels = labels.dictionary_decode().fill_null("").dictionary_encode()
+    if (pc.max(pc.binary_length(labels.dictionary)).as_py() or 0) > MAX_LABEL:
+        raise FairkeepError(
+            f"the column {field.column!r} has a value of over {MAX_LABEL:,} characters; name a "
+            "column of categories"
+        )
+    field.limit(labels.dictionary)
+    distinct = len(labels.dictionary)
+    if field.attribute and field.most and distinct > max(20, 0.8 * len(labels)):
+        raise UnusableFileError(
+            f"nearly every row has its own value of {field.column!r}, as if it held names or ids; "
+            "check the order of the columns"
+        )
+    return labels
+
+
+def _unknown_labels(
+    labels: pa.DictionaryArray, field: Field, told: Vocabulary
+) -> dict[str, pa.Array]:
+    values = labels.dictionary.to_pylist()
+    unknown = [at for at, value in enumerate(values) if told.verdict(value) == UNKNOWN]
+    if len(unknown) == len(values) > 1:
+        rows = np.bincount(labels.indices.drop_null(), minlength=len(values))
+        told.verdicts(dict(zip(values, rows, strict=True)))
+    empty = [at for at in unknown if told.is_missing(values[at])]
+    places = {
+        f"{field.column} is empty": empty if field.required else [],
+        f"{field.column} {NEW_VALUE}": [at for at in unknown if at not in empty],
+    }
+    return {
+        cause: pc.is_in(labels.indices, pa.array(at, pa.int32()))
+        for cause, at in places.items()
+        if at
+    }
+
+
+def _bad_rows(rows: pa.Table, fields: tuple[Field, ...], broken: list[tuple[int, str]]) -> pa.Table:
+    """Keeps of each what tells whether it could hide a breach, and no rare text of its verdicts."""
+    kept = {name: rows[name] for name in ("line", "cause")}
+    value = pa.chunked_array([pa.nulls(len(rows), pa.string())])
+    for field in (field for field in fields if field.kind is not FieldType.FEATURE):
+        column = rows[field.name]
+        kept[field.name] = column = (
+            column.cast(pa.string()) if field.kind is FieldType.LABEL else column
+        )
+        if field.told:
+            counts = pc.value_counts(column.drop_null()).to_pylist()
+            unlisted = [c for c in counts if field.told.verdict(c["values"]) == UNKNOWN]
+            common = [
+                c["values"] for c in unlisted if is_category(label_key(c["values"]), c["counts"])
+            ]
+            is_cause = pc.equal(rows["cause"], f"{field.column} {NEW_VALUE}")
+            shown = pc.and_(is_cause, pc.is_in(column, pa.array(common, pa.string())))
+            value = pc.if_else(shown, column, value)
+            hidden = pc.is_in(column, pa.array([c["values"] for c in unlisted], pa.string()))
+            kept[field.name] = pc.if_else(hidden, None, column)
+    lines = pa.table(
+        list(zip(*broken, strict=True)) or [[], []], schema=NO_BAD_ROWS.select([0, 1]).schema
+    )
+    return pa.concat_tables([pa.table(kept | {"value": value}), lines], promote_options="default")
+
+
+def _dated(bad: pa.Table, rows: pa.Table) -> pa.Table:
+    """Gives a row with no time that of the row before it, or else of the first."""
+    if "time" not in bad.column_names:
+        return bad
+    dated = rows.select(["line", "time"]).drop_null()
+    if not len(dated):
+        return bad
+    before = np.searchsorted(dated["line"].to_numpy(), bad["line"].to_numpy(), "right") - 1
+    times = pc.coalesce(bad["time"], dated["time"].take(before.clip(0)))
+    return bad.set_column(bad.column_names.index("time"), "time", times)
