@@ -18,14 +18,15 @@ from pathlib import Path
 
 from fairkeep.flows.demo import mitigated_models
 from fairkeep.flows.pipeline import run_monitors
-from fairkeep.flows.steps import Steps
+from fairkeep.ledger.record import Record
+from fairkeep.ledger.status import read_status
+from fairkeep.ledger.verify import verify
 from fairkeep.settings import load_settings
 from fairkeep.simulation import World, day_log
+from fairkeep.storage.chain import published_entries
 from fairkeep.storage.figures import read_drift, read_figures
-from fairkeep.storage.ledger import entries, published_links
-from fairkeep.storage.status import read_status
 from fairkeep.storage.store import open_store
-from fairkeep.tasks.verify import verify
+from fairkeep.tasks.declaration import RunContext, run_context
 
 SETTINGS = """
 [alerts]
@@ -51,7 +52,8 @@ def night(folder: Path, day: date) -> None:
     def note(step: str) -> None:
         (folder / "step").write_text(step)
 
-    [result] = run_monitors(load_settings(folder / "fairkeep.toml"), day, steps=Steps(note))
+    with run_context(RunContext(note)):
+        [result] = run_monitors(load_settings(folder / "fairkeep.toml"), day)
     if result.failure:
         sys.exit(result.failure)
 
@@ -64,7 +66,9 @@ def end_state(folder: Path) -> dict[str, object]:
     return {
         "status": (status.state, status.feed, status.alarm, status.changes, status.incidents),
         "figures": (read_figures(monitor), read_drift(monitor)),
-        "ledger": [(e.kind, e.reason, e.details) for e in entries(published_links(monitor))],
+        "ledger": [
+            (e.kind, e.reason, e.details) for e in Record.of(published_entries(monitor)).entries
+        ],
         "alerts": alerts,
         "faults": verify(monitor)[0],
     }

@@ -30,12 +30,12 @@ from fairkeep.dashboards.views.change import ChangeView
 from fairkeep.dashboards.views.monitor import MonitorView
 from fairkeep.flows.demo import mitigated_models
 from fairkeep.flows.pipeline import run_monitors
+from fairkeep.ledger.events import Reminded
+from fairkeep.ledger.recording import recording
+from fairkeep.ledger.review import Signature, approve
 from fairkeep.settings import Settings, load_settings
 from fairkeep.simulation import World, day_log
-from fairkeep.storage.ledger import Kind
 from fairkeep.storage.policies import load_policy
-from fairkeep.tasks.recording import recording
-from fairkeep.tasks.review import Signature, approve
 
 FAIRKEEP = Path(sys.executable).with_name("fairkeep")
 START, DAYS, DAILY = date(2023, 1, 1), 1095, 1000
@@ -80,7 +80,7 @@ def play(folder: Path) -> None:
     # Nightly runs write more entries than these few do. One for every night is a generous bound.
     with recording(monitor) as recorder:
         while len(recorder.links) < LEDGER_ENTRIES:
-            recorder.note(Kind.REMINDED, "Still open.")
+            recorder.note(Reminded(reason="Still open."))
 
 
 def many(settings: Settings, folder: Path) -> Settings:

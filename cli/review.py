@@ -29,7 +29,7 @@ def approve(settings: Settings, id: str, reason: str, by: str, policy: str | Non
     Example:
       fairkeep approve hiring-c1 --reason "Held-out ratio is 0.91"
     """
-    from ..tasks import review
+    from ..ledger import review
 
     monitor = settings.owner(id)
     change = review.approve(monitor, id, review.Signature(by, reason), policy)
@@ -55,7 +55,7 @@ def reject(settings: Settings, id: str, reason: str, by: str) -> None:
     Example:
       fairkeep reject hiring-c1 --reason "We will fix the test itself"
     """
-    from ..tasks import review
+    from ..ledger import review
 
     review.reject(settings.owner(id), id, review.Signature(by, reason))
     say(f"Rejected {id}. To get another proposal, run `fairkeep retrain`.")
@@ -76,7 +76,7 @@ def live(settings: Settings, id: str, on: date | None, reason: str, by: str) -> 
     Example:
       fairkeep live hiring-c1 --on 2026-03-09
     """
-    from ..tasks import review
+    from ..ledger import review
 
     change = review.mark_live(settings.owner(id), id, review.Signature(by, reason), on)
     say(f"{id} is live from {change.live_on}. The next nights will show whether it works.")
@@ -94,7 +94,7 @@ def rollback(settings: Settings, id: str, reason: str, by: str, on: date | None)
     Example:
       fairkeep rollback hiring-c2 --reason "Too many offers declined"
     """
-    from ..tasks import review
+    from ..ledger import review
     from ..tasks.notify import notify
 
     monitor = settings.owner(id)
@@ -118,7 +118,7 @@ def acknowledge(settings: Settings, id: str, reason: str, by: str, until: date |
     Example:
       fairkeep acknowledge hiring-i1 --reason "With the vendor" --until 2026-04-01
     """
-    from ..tasks import review
+    from ..ledger import review
 
     review.acknowledge(settings.owner(id), id, review.Signature(by, reason), until)
     say(f"Snoozed {id} until {until}." if until else f"Acknowledged {id}.")
@@ -140,7 +140,7 @@ def verify(settings: Settings, names: tuple[str, ...], witness: str | None) -> N
     Example:
       fairkeep verify
     """
-    from ..tasks.verify import verify as verified
+    from ..ledger.verify import verify as verified
 
     monitors = settings.chosen(names)
     if witness and len(monitors) > 1:

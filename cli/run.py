@@ -34,13 +34,13 @@ def run(settings: Settings, names: tuple[str, ...], as_of: date | None, as_json:
       fairkeep run --as-of 2026-03-04
     """
     from ..flows.pipeline import run_monitors
-    from ..flows.steps import Steps
     from ..storage.figures import read_figures
     from ..storage.published import to_plain
+    from ..tasks.declaration import RunContext, run_context
     from .tables import print_summary
 
-    with progress() as report:
-        nights = run_monitors(settings, as_of, only=names, steps=Steps(report))
+    with progress() as report, run_context(RunContext(report)):
+        nights = run_monitors(settings, as_of, only=names)
     if as_json:
         print_json({night.monitor: to_plain(night.status) for night in nights})
     for night in nights:
@@ -76,15 +76,20 @@ def retrain(settings: Settings, name: str, method: str | None, reason: str, by: 
     Example:
       fairkeep retrain hiring --method reweighing --reason "New test provider"
     """
+    from ..flows.cluster import executor
     from ..flows.pipeline import run_retraining
-    from ..flows.steps import Steps, cluster
+    from ..ledger.review import Signature
+    from ..tasks.declaration import RunContext, run_context
     from ..tasks.retrain import RetrainRequest
-    from ..tasks.review import Signature
 
     monitor, asker = settings.monitor(name), Signature(by, reason)
-    with progress() as report, cluster(settings.dask_scheduler) as spread:
+    with (
+        progress() as report,
+        executor(settings.dask_scheduler) as on_cluster,
+        run_context(RunContext(report, on_cluster)),
+    ):
         request = RetrainRequest(asker.actor, asker.reason, method)
-        outcome = run_retraining(monitor, request, Steps(report, spread))
+        outcome = run_retraining(monitor, request)
     say(outcome)
 
 

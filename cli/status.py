@@ -12,9 +12,9 @@ from .console import say, say_wrapped
 from .options import json_option, monitors_argument, pass_settings
 
 if TYPE_CHECKING:
+    from ..ledger.status import Status
     from ..settings import Settings
     from ..storage.health import FeedHealth
-    from ..storage.status import Status
 
 
 @click.command()
@@ -29,10 +29,10 @@ def status(settings: Settings, names: tuple[str, ...], groups: bool, as_json: bo
     Example:
       fairkeep status hiring --groups
     """
+    from ..ledger.recovery import catch_up
+    from ..ledger.status import read_status
     from ..storage.figures import read_figures
     from ..storage.published import to_plain
-    from ..storage.status import read_status
-    from ..tasks.recovery import catch_up
 
     found = {}
     for monitor in settings.chosen(names):

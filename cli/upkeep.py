@@ -29,7 +29,6 @@ def test_alert(settings: Settings) -> None:
       FAIRKEEP_SLACK_WEBHOOK=https://hooks.slack.com/services/... fairkeep test-alert
     """
     from ..fairness.errors import FairkeepError
-    from ..tasks.channels import CHANNELS, variable_of
     from ..tasks.notify import send_now
 
     line = f"Alerts about {', '.join(settings.monitors)} will arrive here."
@@ -37,7 +36,7 @@ def test_alert(settings: Settings) -> None:
         settings.alerts, settings.dashboard_url, "test", "A test from Fairkeep", line
     )
     if not failures:
-        variables = ", ".join(variable_of(channel, settings.alerts) for channel in CHANNELS)
+        variables = ", ".join(settings.alerts.variables.values())
         raise FairkeepError(f"no channel is connected; put an address in one of {variables}")
     for channel, failure in failures.items():
         say(f"{channel}: " + (f"FAILED, {failure}" if failure else "sent"))
@@ -87,14 +86,13 @@ def withdraw(settings: Settings, name: str, file: str, reason: str, by: str) -> 
       fairkeep withdraw hiring logs/test.csv --reason "A test export"
     """
     from ..flows.pipeline import judge_again
-    from ..flows.steps import Steps
-    from ..tasks import upkeep
-    from ..tasks.review import Signature
+    from ..ledger import upkeep
+    from ..ledger.review import Signature
 
     monitor = settings.monitor(name)
     done = upkeep.withdraw(monitor, file, Signature(by, reason))
     say(f"Withdrew {done.file}: {done.removed:,} rows removed, {done.restored:,} restored.")
-    print_status(name, judge_again(monitor, Steps()))
+    print_status(name, judge_again(monitor))
 
 
 @click.command()
@@ -120,8 +118,8 @@ def forget(
     Example:
       fairkeep forget hiring --person P-1042 --reason "Erasure request"
     """
-    from ..tasks.review import Signature
-    from ..tasks.upkeep import NoMatchError, erase
+    from ..ledger.review import Signature
+    from ..ledger.upkeep import NoMatchError, erase
 
     if not names and len(settings.monitors) > 1:
         raise click.UsageError("name the monitors: one id may mean different people in two logs")
@@ -176,7 +174,7 @@ def restore(settings: Settings, folder: Path, names: tuple[str, ...], by: str) -
     Example:
       fairkeep restore backups/2026-03-04 hiring
     """
-    from ..tasks import upkeep
+    from ..ledger import upkeep
 
     for monitor in settings.chosen(names):
         later = upkeep.restore(monitor, folder, by)

@@ -8,7 +8,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from ..fairness.errors import FairkeepError
-from ..storage.ledger import Kind, as_json_lines
+from ..ledger.events import SettingsChanged
+from ..storage.chain import as_json_lines
 from ..storage.published import write_file
 from .rendering import STATIC, render
 from .views.change import ChangeView
@@ -25,8 +26,8 @@ def write_report(view: MonitorView | ChangeView, out: Path, audit_pack: bool = F
     files = {f"{name}.csv": table.csv() for name, table in view.tables.items()}
     pack = None
     if audit_pack:
-        recorded = snapshot.record.last(Kind.SETTINGS)
-        settings = recorded.details["settings"] if recorded else {}
+        recorded = snapshot.record.last(SettingsChanged)
+        settings = recorded.settings if recorded else {}
         pack = {"settings": settings, "recorded": recorded}
         files["ledger.csv"] = ledger_table(snapshot.record.entries).csv()
         files["ledger.jsonl"] = as_json_lines(snapshot.links)

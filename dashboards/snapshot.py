@@ -8,13 +8,14 @@ from typing import TypeVar
 
 from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import State
+from ..ledger.record import Record
+from ..ledger.recovery import catch_up
+from ..ledger.status import ChangeStatus, Status, read_status
+from ..ledger.transitions import Stage
+from ..ledger.verify import faults_of
 from ..settings import Monitor
+from ..storage.chain import StoredEntry, published_entries
 from ..storage.figures import Drift, Figures, read_drift, read_figures
-from ..storage.ledger import StoredEntry, published_links
-from ..storage.record import Record, Stage
-from ..storage.status import ChangeStatus, Status, read_status
-from ..tasks.recovery import catch_up
-from ..tasks.verify import faults_of
 from .views.tables import Badge
 from .views.wording import STATES, ago, counted
 
@@ -39,7 +40,7 @@ class Snapshot:
 
     @cached_property
     def links(self) -> list[StoredEntry]:
-        return self._read(published_links) or []
+        return self._read(published_entries) or []
 
     @cached_property
     def record(self) -> Record:
@@ -52,7 +53,7 @@ class Snapshot:
             return []
         # A writer replaces these files one after another, so a fault counts only if it lasts.
         time.sleep(_PUBLISHING_SECONDS if self.links else 0)
-        links = self._read(published_links)
+        links = self._read(published_entries)
         if links is None:
             return ["ledger.jsonl was altered, and cannot be read"]
         if faults := faults_of(self.monitor, links):

@@ -11,16 +11,18 @@ import pandas as pd
 
 from ..fairness import reweighing_weights
 from ..fairness.errors import FairkeepError
+from ..ledger import events
+from ..ledger.record import Record
+from ..ledger.review import Signature, approve
+from ..ledger.transitions import Stage
 from ..settings import Monitor, Settings, load_settings
 from ..simulation import Model, World, day_log
 from ..simulation.employer import Decider
+from ..storage.chain import published_entries
 from ..storage.figures import read_figures
-from ..storage.ledger import Kind, published_links
 from ..storage.policies import load_policy
-from ..storage.record import Record, Stage
-from ..tasks.review import Signature, approve
+from ..tasks.declaration import RunContext, run_context
 from .pipeline import run_monitors
-from .steps import Steps
 
 REVIEWER = "demo"
 DAYS = 56
@@ -59,8 +61,14 @@ logs = "logs/screening/*.csv"
 {_COLUMNS}remedies = ["thresholds"]
 legal_basis = "None is needed: this is a simulation."
 """
-_TOLD = (Kind.ALARM, Kind.WAITING, Kind.NO_SAFE_REPAIR, Kind.PROPOSED, Kind.APPROVED, Kind.LIVE)
-_TOLD += (Kind.VERIFIED, Kind.INEFFECTIVE)
+_TOLD = (
+    events.AlarmRaised,
+    events.Attempted,
+    events.Approved,
+    events.WentLive,
+    events.Verified,
+    events.Ineffective,
+)
 
 
 def create_project(folder: Path) -> Settings:
@@ -100,9 +108,9 @@ def play(settings: Settings, report: Callable[[str], None], *, review: bool) -> 
         for monitor in monitors:
             fresh = _record(monitor).entries[told[monitor.name] :]
             told[monitor.name] += len(fresh)
-            for entry in (entry for entry in fresh if entry.kind in _TOLD):
+            for entry in (entry for entry in fresh if isinstance(entry, _TOLD)):
                 what = f"{entry.change or monitor.name} {entry.kind.replace('_', ' ')}"
-                cause = entry.details.get("cause") if entry.kind is Kind.ALARM else None
+                cause = entry.cause if isinstance(entry, events.AlarmRaised) else None
                 yield f"{entry.as_of}  {what}: {entry.reason} {cause or ''}".rstrip()
 
     for number in range(1, last + 1):
@@ -121,8 +129,9 @@ def play(settings: Settings, report: Callable[[str], None], *, review: bool) -> 
         busy = [each.name for each in monitors if whole or not _record(each).changes_in(goal)]
         if number < CALM_DAYS or not busy:
             continue
-        steps = Steps(lambda message, day=day: report(f"{day} {message}"))
-        for night in run_monitors(settings, day, only=busy, steps=steps):
+        with run_context(RunContext(lambda message, day=day: report(f"{day} {message}"))):
+            nights = run_monitors(settings, day, only=busy)
+        for night in nights:
             if night.failure:
                 raise FairkeepError(f"{night.monitor}: {night.failure}")
         for monitor in monitors:
@@ -135,7 +144,7 @@ def play(settings: Settings, report: Callable[[str], None], *, review: bool) -> 
 
 
 def _record(monitor: Monitor) -> Record:
-    return Record.of(published_links(monitor))
+    return Record.of(published_entries(monitor))
 
 
 def _write_log(monitor: Monitor, day: date, log: pd.DataFrame) -> None:

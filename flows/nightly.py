@@ -4,16 +4,12 @@ from datetime import date
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from prefect.deployments import run_deployment
-from prefect.exceptions import ObjectNotFound
 from prefect.states import Failed
 
-from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from ..storage.ledger import SYSTEM
-from .pipeline import Night, run_monitors
-from .prefect_steps import PrefectSteps, flow_settings, publish_summary
-from .retrain import DEPLOYMENT
+from ..tasks.declaration import RunContext, run_context
+from .pipeline import Night, run_monitors, run_night
+from .prefect_runs import flow_settings, log, publish_summary
 
 
 @flow(name="nightly", persist_result=False)
@@ -23,30 +19,27 @@ def nightly(as_of: date | None = None) -> State | None:
     Args:
         as_of: The last day of data to judge. Leave it empty for today.
     """
-    nights = run_monitors(flow_settings(), as_of, steps=PrefectSteps(), trigger=_start_retraining)
+    with run_context(RunContext(log, in_prefect=True)):
+        nights = run_monitors(flow_settings(), as_of, night=_as_subflow)
     header = ["monitor", "state", "decisions", "what happened"]
     publish_summary("fairkeep-nightly", header, [_summary(night) for night in nights])
     failures = [f"{night.monitor}: {night.failure}" for night in nights if night.failure]
     return Failed(message="; ".join(failures)) if failures else None
 
 
-def _start_retraining(monitor: Monitor, key: str) -> str:
-    def start() -> None:
-        try:
-            run_deployment(
-                f"retrain/{DEPLOYMENT}",
-                parameters={"monitor": monitor.name, "reason": "", "requested_by": SYSTEM},
-                idempotency_key=key,
-                timeout=0,
-                as_subflow=False,
-            )
-        except ObjectNotFound:
-            raise FairkeepError(
-                f"retrain/{DEPLOYMENT} is not deployed; run `prefect deploy --all`"
-            ) from None
+def _as_subflow(monitor: Monitor, as_of: date | None) -> Night:
+    # Prefect stores a flow's parameters, and a monitor's settings may hold a password.
+    nights = []
 
-    PrefectSteps().of(monitor).run("start retraining", start)
-    return "Retraining has started."
+    @flow(name="monitor", flow_run_name=monitor.name, persist_result=False)
+    def subflow() -> State | None:
+        nights.append(night := run_night(monitor, as_of))
+        return Failed(message=night.failure) if night.failure else None
+
+    state = subflow(return_state=True)
+    if not nights:
+        raise RuntimeError(f"{monitor.name}: {state.message}")
+    return nights[0]
 
 
 def _summary(night: Night) -> list[str]:

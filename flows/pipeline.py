@@ -8,26 +8,26 @@ from dataclasses import dataclass, replace
 from datetime import date
 
 from ..fairness.errors import FairkeepError
+from ..ledger.events import Problem
+from ..ledger.status import Status, mark_failed, read_status
 from ..settings import Monitor, Settings
-from ..storage.figures import Figures, publish_drift, publish_figures
 from ..storage.health import Ingested
 from ..storage.locks import exclusive
-from ..storage.record import Problem
-from ..storage.status import Status, mark_failed, read_status
-from ..tasks import drift, measure, retrain
-from ..tasks.explain import Samples, draw_samples, explained
-from ..tasks.incidents import record_night, record_outcome
-from ..tasks.ingest import take_in
+from ..tasks import retrain
+from ..tasks.declaration import context, run_context
+from ..tasks.drift import drift
+from ..tasks.explain import explain
+from ..tasks.export import export
+from ..tasks.ingest import ingest
+from ..tasks.measure import detect
 from ..tasks.notify import notify, send_now
+from ..tasks.record import record, record_outcome
 from ..tasks.retrain import RetrainRequest
-from ..tasks.versions import notice_live
-from .steps import Steps, cluster, guarded
+from ..tasks.versions import follow_changes
+from .cluster import executor
 
 MONITORS_AT_ONCE = 8
 """With a cluster. Without one they take turns, since DuckDB already uses every core."""
-
-Trigger = Callable[[Monitor, str], str]
-"""Starts the retraining that a key names, once, and says what became of it."""
 
 
 @dataclass(frozen=True)
@@ -43,120 +43,93 @@ class Night:
     """What the failure quotes from a file, for the terminal alone."""
 
 
+def run_night(monitor: Monitor, chosen: date | None) -> Night:
+    """One monitor's night, as of the chosen day or else today. A failure is recorded and sent."""
+    as_of = chosen or monitor.today()
+    ingested = retraining = failure = None
+    try:
+        with exclusive(monitor, "run"):
+            ingested = ingest(monitor, as_of)
+            _judge(monitor, as_of, chosen is not None, ingested)
+    except FairkeepError as error:
+        failure = error
+    failure = report(monitor, Problem.FAILURE, as_of, failure)
+    try:
+        if not failure and (key := retrain.retraining_due(monitor)):
+            if context().in_prefect:
+                retraining = retrain.start_deployment(monitor, key)
+            else:
+                retraining = run_retraining(monitor, RetrainRequest())
+    except FairkeepError as error:
+        failure = report(monitor, Problem.RETRAINING, as_of, error)
+    message, quote = (failure.message, failure.quote) if failure else (None, "")
+    return Night(monitor.name, read_status(monitor), ingested, retraining, message, quote)
+
+
+def _judge(monitor: Monitor, as_of: date, chosen: bool, ingested: Ingested | None) -> None:
+    export(monitor)
+    went_live = follow_changes(monitor, as_of, wait_for=[ingested])
+    findings = detect(monitor, as_of, wait_for=[ingested, went_live])
+    try:
+        findings = findings and explain(monitor, findings)
+    finally:  # An alarm is recorded and sent even where its explanation fails.
+        record(monitor, as_of, findings, chosen)
+    drift(monitor, findings)
+
+
+def run_retraining(monitor: Monitor, request: RetrainRequest) -> str:
+    """One attempt at a repair. Returns what came of it, in a sentence."""
+    outcome = "No retraining is due."
+    with exclusive(monitor, "retrain"):
+        if job := retrain.plan(monitor, request):
+            result = retrain.search(monitor, job)
+            outcome = retrain.propose(monitor, job, result)
+    if failure := report(monitor, Problem.RETRAINING, None, None):
+        raise failure
+    return outcome
+
+
+def report(
+    monitor: Monitor, problem: Problem, as_of: date | None, failure: FairkeepError | None
+) -> FairkeepError | None:
+    """Records how a flow went, and sends the waiting alerts. Returns the flow's failure, if any."""
+    try:
+        record_outcome(monitor, problem, as_of, failure)
+        notify(monitor)
+    except FairkeepError as error:
+        failure = failure or error
+        # The store itself has failed, so there is no outbox to go through.
+        title, link = f"{monitor.name}: the run failed", monitor.dashboard_url
+        send_now(monitor.alerts, link, "failure", title, failure.message)
+        with suppress(OSError):
+            mark_failed(monitor, failure.message)
+    return failure
+
+
+def judge_again(monitor: Monitor) -> Status:
+    """Brings the last run's verdict up to date with the stored rows, and reads nothing new."""
+    with exclusive(monitor, "run"):
+        if as_of := read_status(monitor).as_of:
+            _judge(monitor, as_of, False, None)
+    notify(monitor)
+    return read_status(monitor)
+
+
 def run_monitors(
     settings: Settings,
     as_of: date | None = None,
     *,
     only: Sequence[str] = (),
-    steps: Steps | None = None,
-    trigger: Trigger | None = None,
+    night: Callable[[Monitor, date | None], Night] = run_night,
 ) -> list[Night]:
-    """A night for each monitor. With no `trigger`, any retraining happens here and now."""
+    """A night for each monitor. Under Prefect, `night` makes each one a subflow."""
     monitors = settings.chosen(only)
-    with cluster(settings.dask_scheduler) as spread:
-        steps = replace(steps or Steps(), spread=spread)
-        start = trigger or (lambda monitor, key: run_retraining(monitor, RetrainRequest(), steps))
+    with (
+        executor(settings.dask_scheduler) as on_cluster,
+        run_context(replace(context(), executor=on_cluster)),
+    ):
         if settings.dask_scheduler is None:
-            return [_night(monitor, as_of, steps, start) for monitor in monitors]
+            return [night(monitor, as_of) for monitor in monitors]
         with ThreadPoolExecutor(MONITORS_AT_ONCE) as pool:
-            nights = [
-                pool.submit(copy_context().run, _night, monitor, as_of, steps, start)
-                for monitor in monitors
-            ]
-            return [night.result() for night in nights]
-
-
-def _night(monitor: Monitor, chosen: date | None, steps: Steps, trigger: Trigger) -> Night:
-    steps, as_of = steps.of(monitor), chosen or monitor.today()
-    ingested = retraining = failure = None
-    quote = ""
-    try:
-        with exclusive(monitor, "run"):
-            ingested = steps.run("ingest", take_in, monitor, as_of, steps.spread, steps.say)
-            _judge(monitor, as_of, chosen is not None, steps)
-    except FairkeepError as error:
-        failure, quote = str(error), error.quote
-    failure = _wrap_up(monitor, Problem.FAILURE, as_of, failure, steps)
-    try:
-        if not failure and (key := guarded(retrain.retraining_due, monitor)):
-            retraining = trigger(monitor, key)
-    except FairkeepError as error:
-        failure = _wrap_up(monitor, Problem.RETRAINING, as_of, str(error), steps)
-    return Night(monitor.name, read_status(monitor), ingested, retraining, failure, quote)
-
-
-def judge_again(monitor: Monitor, steps: Steps) -> Status:
-    """Brings the last run's verdict up to date with the stored rows, and reads nothing new."""
-    steps = steps.of(monitor)
-    with exclusive(monitor, "run"):
-        if as_of := read_status(monitor).as_of:
-            _judge(monitor, as_of, False, steps)
-    steps.run("notify", notify, monitor)
-    return read_status(monitor)
-
-
-def _judge(monitor: Monitor, as_of: date, chosen: bool, steps: Steps) -> None:
-    steps.run("follow changes", notice_live, monitor, as_of)
-    judged = None
-    if counted := steps.run("load counts", measure.load, monitor, as_of):
-        detected = steps.compute("detect", measure.detect, counted)
-        scored = steps.run("load scores", measure.load_scores, counted, detected)
-        judged = steps.compute("measure", measure.judge, scored)
-    samples = None
-    try:
-        if judged:
-            samples = steps.run("sample", draw_samples, monitor, judged.figures, drift.SAMPLE_ROWS)
-            judged = replace(judged, figures=steps.compute("explain", explained, samples))
-    finally:  # An alarm is recorded and sent even where its explanation fails.
-        steps.run("record", record_night, monitor, as_of, judged, chosen)
-        steps.run("publish", publish_figures, monitor, judged and judged.figures)
-    _drift(monitor, judged and judged.figures, samples, steps)
-
-
-def _drift(
-    monitor: Monitor, figures: Figures | None, samples: Samples | None, steps: Steps
-) -> None:
-    found, page = None, None
-    if figures and figures.then and samples and samples.then and len(samples.now):
-        pair = (
-            drift.Sample.of(figures.then, samples.then, monitor.score),
-            drift.Sample.of(figures.now, samples.now, monitor.score),
-        )
-        if drift.is_published(monitor, pair):
-            return
-        found, page = steps.compute("drift", drift.measure_drift, pair)
-    steps.run("publish drift", publish_drift, monitor, found, page)
-
-
-def run_retraining(monitor: Monitor, request: RetrainRequest, steps: Steps) -> str:
-    """One attempt at a repair. Returns what came of it, in a sentence."""
-    steps = steps.of(monitor)
-    outcome = "No retraining is due."
-    with exclusive(monitor, "retrain"):
-        if job := steps.run("load decisions", retrain.prepare, monitor, request):
-            result = steps.run("fit, choose and test", retrain.search, job, steps.spread)
-            outcome = steps.run("record proposal", retrain.conclude, job, result)
-    if failure := _wrap_up(monitor, Problem.RETRAINING, None, None, steps):
-        raise FairkeepError(failure)
-    return outcome
-
-
-def report_retraining_failure(monitor: Monitor, error: FairkeepError, steps: Steps) -> None:
-    _wrap_up(monitor, Problem.RETRAINING, None, str(error), steps.of(monitor))
-
-
-def _wrap_up(
-    monitor: Monitor, problem: Problem, as_of: date | None, failure: str | None, steps: Steps
-) -> str | None:
-    """Records how the run went and sends its alerts. Returns the run's failure, if any."""
-    try:
-        guarded(record_outcome, monitor, problem, as_of, failure)
-        steps.run("notify", notify, monitor)
-    except FairkeepError as error:
-        failure = failure or str(error)
-        # The store itself has failed, so there is no outbox to go through.
-        title, link = f"{monitor.name}: the run failed", monitor.dashboard_url
-        send_now(monitor.alerts, link, "failure", title, failure)
-        with suppress(OSError):
-            mark_failed(monitor, failure)
-    return failure
+            nights = [pool.submit(copy_context().run, night, each, as_of) for each in monitors]
+            return [each.result() for each in nights]

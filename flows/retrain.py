@@ -7,13 +7,13 @@ from pydantic import Field
 
 from ..fairness.errors import FairkeepError
 from ..fairness.mitigations.catalog import MITIGATIONS
-from ..storage.ledger import SYSTEM
+from ..ledger.events import Problem
+from ..storage.actors import SYSTEM
+from ..tasks.declaration import RunContext, run_context
 from ..tasks.retrain import RetrainRequest
-from .pipeline import report_retraining_failure, run_retraining
-from .prefect_steps import PrefectSteps, flow_settings, publish_summary
-from .steps import cluster
-
-DEPLOYMENT = "fairkeep"
+from .cluster import executor
+from .pipeline import report, run_retraining
+from .prefect_runs import flow_settings, log, publish_summary
 
 Method = Annotated[str, Field(json_schema_extra={"enum": ["any", *MITIGATIONS]})]
 
@@ -31,12 +31,14 @@ def retrain(monitor: str, reason: str, method: Method = "any", requested_by: str
     settings = flow_settings()
     chosen = settings.monitor(monitor)
     request = RetrainRequest(requested_by.strip(), reason, None if method == "any" else method)
-    with cluster(settings.dask_scheduler) as spread:
-        steps = PrefectSteps(spread=spread)
+    with (
+        executor(settings.dask_scheduler) as on_cluster,
+        run_context(RunContext(log, on_cluster, in_prefect=True)),
+    ):
         try:
-            outcome = run_retraining(chosen, request, steps)
+            outcome = run_retraining(chosen, request)
         except FairkeepError as error:
             if request.by == SYSTEM:  # A person who asked is looking at the run.
-                report_retraining_failure(chosen, error, steps)
+                report(chosen, Problem.RETRAINING, None, error)
             raise
     publish_summary("fairkeep-retrain", ["monitor", "result"], [[monitor, outcome]])

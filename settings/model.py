@@ -134,6 +134,11 @@ class Alerts(Section):
     email_env: Variable = "FAIRKEEP_EMAIL"
     remind_days: Days = 7
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """Each channel's variable."""
+        return {key.removesuffix("_env"): name for key, name in self if key.endswith("_env")}
+
 
 class Monitor(Section):
     """One model's decisions, and what to do when they become unfair."""

@@ -11,19 +11,19 @@ from duckdb import DuckDBPyConnection
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from . import ledger
+from . import chain, traces
+from .chain import StoredEntry
 from .counting import DirtyDays, recount
 from .erasure import erase_forgotten
 from .ingest.settings_changes import adapt
 from .ingest.withdrawal import remove_withdrawn
-from .ledger import StoredEntry
+from .last_run import load_last_run, outdated, save_last_run
 from .locks import exclusive
 from .metadata import load_basis, save_basis
 from .published import mark_unpublished, to_json, write_file
 from .removals import NAME, add_removals, note_backup, read_removals
 from .retention import expire
 from .schema import migrate
-from .status import load_last_run, save_last_run, unwatched
 from .store import (
     RUN_PATIENCE,
     beside,
@@ -85,10 +85,10 @@ def restore(monitor: Monitor, source: Path) -> int:
                 with transaction(con):
                     migrate(con, store.name)
                 with transaction(con):
-                    links = ledger.stored_links(con)
-                    later = _later_links(monitor, links)
+                    links = chain.stored_entries(con)
+                    later = _later_entries(monitor, links)
                     for link in later:
-                        ledger.store_link(con, link)
+                        chain.store_entry(con, link)
                     if _repeat_removals(con, monitor, [folder, monitor.folder]) or later:
                         _outdate(con)
             mark_unpublished(monitor)
@@ -101,13 +101,13 @@ def restore(monitor: Monitor, source: Path) -> int:
     return len(later)
 
 
-def _later_links(monitor: Monitor, links: list[StoredEntry]) -> list[StoredEntry]:
+def _later_entries(monitor: Monitor, links: list[StoredEntry]) -> list[StoredEntry]:
     """The entries that the monitor's folder holds beyond the backup's, if they verify."""
-    head = ledger.noted_head(monitor)
-    for name in (ledger.COPY, ledger.LAST_WHOLE):
+    head = chain.noted_head(monitor)
+    for name in (chain.COPY, chain.LAST_WHOLE):
         with suppress(FairkeepError):
-            copy = ledger.published_links(monitor, name)
-            if not copy or ledger.chain_faults(copy, head or ledger.head_of(copy)):
+            copy = chain.published_entries(monitor, name)
+            if not copy or chain.chain_faults(copy, head or chain.head_of(copy)):
                 continue
             if copy[: len(links)] == links[: len(copy)]:
                 return copy[len(links) :]
@@ -122,13 +122,13 @@ def _later_links(monitor: Monitor, links: list[StoredEntry]) -> list[StoredEntry
 
 def _set_ledger(monitor: Monitor, links: list[StoredEntry]) -> None:
     """Makes these the published entries. A copy that says anything else is kept aside."""
-    content = ledger.as_json_lines(links)
-    for copy in (monitor.folder / ledger.COPY, monitor.folder / ledger.LAST_WHOLE):
+    content = chain.as_json_lines(links)
+    for copy in (monitor.folder / chain.COPY, monitor.folder / chain.LAST_WHOLE):
         if copy.exists() and not content.startswith(copy.read_bytes()):
             copy.rename(copy.with_stem(f"{copy.stem}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S}"))
         copy.unlink(missing_ok=True)
-    write_file(monitor.folder / ledger.COPY, content)
-    write_file(monitor.folder / "ledger.head", to_json(ledger.head_of(links)))
+    write_file(monitor.folder / chain.COPY, content)
+    write_file(monitor.folder / "ledger.head", to_json(chain.head_of(links)))
 
 
 def _repeat_removals(con: DuckDBPyConnection, monitor: Monitor, folders: Sequence[Path]) -> bool:
@@ -150,9 +150,9 @@ def _repeat_removals(con: DuckDBPyConnection, monitor: Monitor, folders: Sequenc
 
 def _outdate(con: DuckDBPyConnection) -> None:
     if last_run := load_last_run(con):
-        save_last_run(con, replace(last_run, state=unwatched(last_run.state)))
+        save_last_run(con, replace(last_run, state=outdated(last_run.state)))
 
 
 def _copy_folder(source: Path, target: Path, *left_out: str) -> None:
-    ignored = shutil.ignore_patterns("*.lock", *left_out)
+    ignored = shutil.ignore_patterns("*.lock", traces.FOLDER, *left_out)
     shutil.copytree(source, target, ignore=ignored, dirs_exist_ok=True)

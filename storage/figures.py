@@ -8,7 +8,6 @@ from ..fairness.drift.results import Explanation, Missingness, Proxy, Shifts
 from ..fairness.metrics.results import History, Measurement
 from ..settings import Monitor
 from .published import read_file, to_json, write_file
-from .record import PolicyPeriod
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,19 @@ class Window:
 
     def __str__(self) -> str:
         return f"{self.start} to {self.end}"
+
+    def overlaps(self, other: "Window") -> bool:
+        return self.start <= other.end and other.start <= self.end
+
+
+@dataclass(frozen=True)
+class PolicyPeriod:
+    """The time under one policy. Each period starts the detector afresh."""
+
+    start: date | None = None
+    """None for the first, which starts with the log."""
+    change: str | None = None
+    """The change whose policy is in use; None for the team's own."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,9 +52,9 @@ class Figures:
     breach: Measurement | None = None
     """Over `breach_span`, undiluted by the calm days before it."""
     watch: Detection
-    """The current era alone."""
+    """The current policy period alone."""
     history: History
-    """All eras."""
+    """All policy periods."""
     then: Window | None
     """The first days of the current policy; None while it has only one."""
     now: Window

@@ -12,6 +12,8 @@ class Refusal:
     """`logs`, `outcome` or `attributes`."""
     file: str
     cause: str
+    code: str = ""
+    """Of the error, which files refused for the same reason share."""
 
 
 @dataclass(frozen=True)

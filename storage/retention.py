@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 from ..fairness.attributes import FEWEST_ROWS, is_category
 from ..fairness.labels import label_key
 from ..settings import Monitor
+from . import traces
 from .counting import count_labels
 from .ingest.feeds import feeds_of, label_fields, replaced
 from .metadata import StoreMetadata
@@ -26,6 +27,7 @@ def expire(
     """Deletes the rows of earlier days, and returns the number of decisions among them."""
     expired = others = 0
     if before:
+        traces.clear(monitor, before)
         old = f"WHERE time < '{before}'"
         if last := scalar(con, f"SELECT max(time)::DATE FROM decisions {old}"):
             basis.kept_from = max(last + timedelta(1), basis.kept_from or date.min)

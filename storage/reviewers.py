@@ -10,7 +10,8 @@ from filelock import FileLock
 
 from ..fairness.errors import FairkeepError
 from ..settings import Settings
-from .ledger import MAX_NAME, digest, is_persons_name, name_key
+from .actors import MAX_NAME, is_persons_name, name_key
+from .chain import digest
 from .published import read_file, to_json, write_file
 
 LINK_LIFE = timedelta(minutes=15)

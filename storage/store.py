@@ -12,6 +12,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from ..settings import Monitor
+from . import traces
 from .locks import exclusive
 from .schema import migrate
 
@@ -36,7 +37,8 @@ def open_store(monitor: Monitor, wait: float = RUN_PATIENCE) -> Iterator[DuckDBP
                 migrate(con, monitor.store.name)
             yield con
             due = scalar(con, "SELECT count(*) FROM scrub")
-        if due:
+        if due:  # Rows were erased.
+            traces.clear(monitor)
             replace_store(monitor, monitor.store)
 
 

@@ -138,11 +138,7 @@ CHANNELS: dict[str, Callable[[str, Alert], None]] = {
 }
 
 
-def variable_of(channel: str, alerts: Alerts) -> str:
-    return getattr(alerts, f"{channel}_env")
-
-
 def addresses(alerts: Alerts) -> dict[str, str]:
     """The channels that have an address in the environment."""
-    found = {name: os.environ.get(variable_of(name, alerts), "").strip() for name in CHANNELS}
+    found = {name: os.environ.get(key, "").strip() for name, key in alerts.variables.items()}
     return {name: address for name, address in found.items() if address}

@@ -14,7 +14,11 @@ from ..fairness.data import Decisions
 from ..fairness.errors import FairkeepError
 from ..fairness.metrics.results import SMALL_CELL
 from ..settings import Monitor
-from ..storage.figures import ColumnDrift, Drift, Window, read_drift
+from ..storage.figures import ColumnDrift, Drift, Window, publish_drift, read_drift
+from ..storage.store import open_store
+from .declaration import compute, task
+from .explain import sample
+from .measure import Findings
 
 SAMPLE_ROWS = 10_000
 MIN_ROWS = 100
@@ -44,7 +48,23 @@ class Sample:
         return cls(window, frame, decisions.id if decisions.person is None else decisions.person)
 
 
-def is_published(monitor: Monitor, samples: tuple[Sample, Sample]) -> bool:
+@task("drift")
+def drift(monitor: Monitor, findings: Findings | None) -> None:
+    """Compares the policy's first days with its latest, unless that is already done."""
+    if findings is None or findings.figures.then is None:
+        return publish_drift(monitor, None, None)
+    with open_store(monitor) as con:
+        then, now = (
+            Sample.of(window, sample(con, monitor, window, SAMPLE_ROWS), monitor.score)
+            for window in (findings.figures.then, findings.figures.now)
+        )
+    if not (len(then.people) and len(now.people)):
+        publish_drift(monitor, None, None)
+    elif not _is_published(monitor, (then, now)):
+        publish_drift(monitor, *compute(measure_drift, (then, now)))
+
+
+def _is_published(monitor: Monitor, samples: tuple[Sample, Sample]) -> bool:
     with suppress(FairkeepError):
         published = read_drift(monitor)
         return published is not None and published.samples == _digest(samples)
@@ -53,10 +73,10 @@ def is_published(monitor: Monitor, samples: tuple[Sample, Sample]) -> bool:
 
 def _digest(samples: tuple[Sample, Sample]) -> str:
     digest = sha256()
-    for sample in samples:
-        digest.update(repr((sample.window, list(sample.frame))).encode())
-        if not sample.frame.empty:
-            digest.update(pd.util.hash_pandas_object(sample.frame).to_numpy().tobytes())
+    for each in samples:
+        digest.update(repr((each.window, list(each.frame))).encode())
+        if not each.frame.empty:
+            digest.update(pd.util.hash_pandas_object(each.frame).to_numpy().tobytes())
     return digest.hexdigest()
 
 
@@ -76,7 +96,7 @@ def measure_drift(samples: tuple[Sample, Sample]) -> tuple[Drift, str | None]:
         for name, distance in distances.items():
             drifted = bool(columns[name].drifted or distance >= columns[name].threshold)
             columns[name] = replace(columns[name], distance=distance, drifted=drifted)
-    drift = Drift(
+    found = Drift(
         then=then.window,
         now=now.window,
         rows_then=len(then.frame),
@@ -84,7 +104,7 @@ def measure_drift(samples: tuple[Sample, Sample]) -> tuple[Drift, str | None]:
         columns=tuple(columns.values()),
         samples=_digest(samples),
     )
-    return drift, page
+    return found, page
 
 
 def _prepare(

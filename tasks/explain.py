@@ -1,59 +1,63 @@
-"""Samples single decisions, for the findings that counts cannot give: causes, proxies, drift."""
+"""Samples single decisions, for the findings that counts cannot give: causes and proxies."""
 
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import timedelta
+
+from duckdb import DuckDBPyConnection
 
 from ..fairness.data import Decisions
-from ..fairness.drift.explaining import explain
+from ..fairness.drift import explaining
 from ..fairness.drift.proxies import missingness, proxies
 from ..settings import Monitor
 from ..storage.figures import Figures, Window
 from ..storage.queries import load_decisions
 from ..storage.store import open_store
+from .declaration import compute, task
+from .measure import Findings
 
-SAMPLE_ROWS = 40_000
+RECENT_ROWS = 10_000
+ONSET_ROWS = 40_000
 
 
 @dataclass(frozen=True)
-class Samples:
-    """Seeded samples: of the figures' two windows, and of either side of an open alarm's onset."""
+class _Samples:
+    """Of the recent window, and of either side of an open alarm's onset."""
 
     figures: Figures
-    then: Decisions | None
-    now: Decisions
-    before: Decisions | None = None
-    after: Decisions | None = None
+    recent: Decisions
+    before: Decisions | None
+    after: Decisions | None
 
 
-def draw_samples(monitor: Monitor, figures: Figures, rows: int) -> Samples:
+@task("explain")
+def explain(monitor: Monitor, findings: Findings) -> Findings:
+    """Adds the open alarm's cause, and what the features give away about the groups."""
+    figures, before, after = findings.figures, None, None
     with open_store(monitor) as con:
-
-        def drawn(start: date, end: date, limit: int) -> Decisions:
-            return load_decisions(con, monitor, start=start, end=end, limit=limit, sample="random")
-
-        def of(window: Window) -> Decisions:
-            return drawn(window.start, window.end, rows)
-
-        samples = Samples(figures, figures.then and of(figures.then), of(figures.now))
-        if not figures.watch.open_alarms:
-            return samples
-        onset = figures.watch.open_alarms[0].onset
-        # A breach from a policy's first day is compared with the policy before it.
-        earliest = onset - timedelta(days=monitor.window_days)
-        start = max(earliest, figures.span.start) if onset > figures.span.start else earliest
-        before = drawn(start, onset - timedelta(days=1), SAMPLE_ROWS)
-        after = drawn(onset, figures.span.end, SAMPLE_ROWS)
-        return replace(samples, before=before if len(before) else None, after=after)
+        recent = sample(con, monitor, figures.now, RECENT_ROWS)
+        if figures.watch.open_alarms:
+            onset = figures.watch.open_alarms[0].onset
+            # A breach from a policy's first day is compared with the policy before it.
+            earliest = onset - timedelta(days=monitor.window_days)
+            start = max(earliest, figures.span.start) if onset > figures.span.start else earliest
+            before = sample(con, monitor, Window(start, onset - timedelta(days=1)), ONSET_ROWS)
+            after = sample(con, monitor, Window(onset, figures.span.end), ONSET_ROWS)
+    return replace(findings, figures=compute(_explained, _Samples(figures, recent, before, after)))
 
 
-def explained(samples: Samples) -> Figures:
-    """The figures, with the open alarm's cause and what the features give away."""
+def sample(con: DuckDBPyConnection, monitor: Monitor, days: Window, rows: int) -> Decisions:
+    """A random sample that is the same every time."""
+    return load_decisions(con, monitor, start=days.start, end=days.end, limit=rows, sample="random")
+
+
+def _explained(samples: _Samples) -> Figures:
     figures, explanation = samples.figures, None
-    if samples.after is not None and len(samples.after):
-        explanation = explain(samples.before, samples.after, figures.watch.open_alarms[0])
+    if samples.after:
+        alarm = figures.watch.open_alarms[0]
+        explanation = explaining.explain(samples.before or None, samples.after, alarm)
     return replace(
         figures,
         explanation=explanation,
-        proxies=proxies(samples.now),
-        missingness=missingness(samples.now),
+        proxies=proxies(samples.recent),
+        missingness=missingness(samples.recent),
     )

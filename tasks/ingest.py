@@ -1,19 +1,23 @@
 """Takes a monitor's new rows into its store."""
 
-from collections.abc import Callable
 from datetime import date
 
-from ..fairness.data import Spread
 from ..settings import Monitor
 from ..storage.health import Ingested
-from ..storage.ingest.sources import ingest
+from ..storage.ingest import sources
 from ..storage.store import open_store
+from .declaration import HOUR, context, task
 
 
-def take_in(
-    monitor: Monitor, as_of: date, spread: Spread, progress: Callable[[str], None]
-) -> Ingested:
+@task("ingest", timeout_seconds=20 * HOUR)  # A first run may load years of logs.
+def ingest(monitor: Monitor, as_of: date) -> Ingested:
+    run = context()
     with open_store(monitor) as con:
-        # A mistyped --as-of far ahead must not expire rows that retention would still keep.
-        today = min(as_of, monitor.today())
-        return ingest(con, monitor, today=today, spread=spread, progress=progress)
+        return sources.ingest(
+            con,
+            monitor,
+            # A mistyped --as-of far ahead must not expire rows that retention would still keep.
+            today=min(as_of, monitor.today()),
+            spread=run.executor,
+            progress=lambda message: run.progress(f"{monitor.name}: {message}"),
+        )

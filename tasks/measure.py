@@ -1,4 +1,4 @@
-"""Turns a monitor's counts into its figures. Each step either reads the store or computes."""
+"""Turns a monitor's counts into its figures. The store is held only while reading."""
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
@@ -20,13 +20,14 @@ from ..fairness.metrics.measuring import measure
 from ..fairness.metrics.results import BlindSpot, Check, GroupFigures, History, Measurement
 from ..fairness.policy.parameters import Weight
 from ..fairness.tolerance import State
+from ..ledger.events import Acknowledged, AlarmRaised, Problem
+from ..ledger.record import Record
 from ..settings import Monitor
 from ..storage.exclusions import load_excluded
-from ..storage.figures import Figures, Window
-from ..storage.ledger import Kind, stored_links
+from ..storage.figures import Figures, PolicyPeriod, Window
 from ..storage.queries import load_counts, load_decisions, load_histogram
-from ..storage.record import PolicyPeriod, Problem, Record
 from ..storage.store import open_store
+from .declaration import compute, task
 from .versions import carries
 
 COMPARED_DAYS = 30
@@ -44,7 +45,7 @@ class DetectorInput:
     counts: Counts
     in_era: Bools
     carrying: Bools
-    """The era's rows that name its policy."""
+    """The period's rows that name its policy."""
     span: Window
     weights: tuple[Weight, ...]
     sample: Decisions | None
@@ -57,7 +58,7 @@ class DetectorInput:
 class Detected:
     watch: Detection
     policy_state: State
-    """Of the era's policy alone, where the logs show it deciding beside others."""
+    """Of the period's policy alone, where the logs show it deciding beside others."""
     individual: Check | None
 
 
@@ -76,9 +77,19 @@ class Scored:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Findings:
     figures: Figures
     policy_state: State
+
+
+@task("detect")
+def detect(monitor: Monitor, as_of: date) -> Findings | None:
+    """The monitor's alarms and figures; None while it has no decision up to that day."""
+    counted = _load_counts(monitor, as_of)
+    if counted is None:
+        return None
+    detected = compute(_run_detector, counted)
+    return compute(_describe, _load_scores(counted, detected))
 
 
 def matured_until(monitor: Monitor, as_of: date) -> date | None:
@@ -87,17 +98,16 @@ def matured_until(monitor: Monitor, as_of: date) -> date | None:
     return as_of - timedelta(days=horizon) if horizon else None
 
 
-def load(monitor: Monitor, as_of: date) -> DetectorInput | None:
-    """None while the monitor has no decision up to that day."""
+def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
     with open_store(monitor) as con:
         counts = load_counts(con, monitor, end=as_of)
         if not len(counts):
             return None
-        record = Record.of(stored_links(con))
+        record = Record.load(con)
         counts = without_old_segments(counts, monitor.window_days, _segments_in_breach(record))
         last = counts.day.max().item()
         excluded = load_excluded(con, monitor, last - timedelta(monitor.window_days - 1), as_of)
-        era = record.era(as_of)
+        era = record.period(as_of)
         change = record.changes.get(era.change or "")
         start = np.datetime64(era.start or date.min)
         in_era = counts.day >= start
@@ -129,18 +139,16 @@ def load(monitor: Monitor, as_of: date) -> DetectorInput | None:
 
 def _segments_in_breach(record: Record) -> set[str]:
     incident = record.open_incident(Problem.BREACH)
-    alarms = incident.all(Kind.ALARM) if incident else []
-    return {group["segment"] for entry in alarms for group in entry.details["groups"]}
+    alarms = incident.all(AlarmRaised) if incident else []
+    return {group.segment for entry in alarms for group in entry.groups if group.segment}
 
 
 def _acknowledged(record: Record) -> dict[str, date]:
     return {
         cause: signed.as_of
-        for incident in record.incidents.values()
-        if incident.problem is Problem.BLIND and (signed := incident.last(Kind.ACKNOWLEDGED))
-        for entry in incident.all(Kind.OPENED, Kind.WORSENED)
-        if entry.seq < signed.seq
-        for cause in entry.details["causes"]
+        for incident in record.incidents_of(Problem.BLIND)
+        if (signed := incident.last(Acknowledged))
+        for cause in incident.causes(before=signed)
     }
 
 
@@ -162,7 +170,7 @@ def _blind_spots(counted: DetectorInput) -> tuple[BlindSpot, ...]:
     )
 
 
-def detect(counted: DetectorInput) -> Detected:
+def _run_detector(counted: DetectorInput) -> Detected:
     monitor, sample, limit = (
         counted.monitor,
         counted.sample,
@@ -188,7 +196,7 @@ def detect(counted: DetectorInput) -> Detected:
     return Detected(era, (watched(counted.carrying) if shared else era).state, individual)
 
 
-def load_scores(counted: DetectorInput, detected: Detected) -> Scored:
+def _load_scores(counted: DetectorInput, detected: Detected) -> Scored:
     monitor, span = counted.monitor, counted.span
     alarms = detected.watch.open_alarms
     breach = Window(max(span.start, alarms[0].onset), span.end) if alarms else None
@@ -223,7 +231,7 @@ def load_scores(counted: DetectorInput, detected: Detected) -> Scored:
     )
 
 
-def judge(scored: Scored) -> Judgement:
+def _describe(scored: Scored) -> Findings:
     counted, detected, histograms = scored.counted, scored.detected, scored.histograms
     counts, tolerance = counted.counts, counted.monitor.tolerance
     matured = matured_until(counted.monitor, counted.as_of)
@@ -263,7 +271,7 @@ def judge(scored: Scored) -> Judgement:
         ripe=scored.ripe,
         shifts=moved,
     )
-    return Judgement(figures, detected.policy_state)
+    return Findings(figures, detected.policy_state)
 
 
 def _publishable(measurement: Measurement) -> Measurement:

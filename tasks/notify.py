@@ -4,13 +4,16 @@ import time
 from datetime import UTC, datetime
 from uuid import uuid4
 
+from tenacity import RetryCallState, Retrying, retry_if_exception, stop_after_attempt
+
+from ..ledger.recording import recording
 from ..settings import Alerts, Monitor
 from ..storage import outbox
 from ..storage.locks import exclusive
 from ..storage.outbox import Alert
 from ..storage.store import open_store
 from .channels import CHANNELS, Refused, addresses
-from .recording import recording
+from .declaration import task
 
 BACKOFF = (1.0, 2.0, 4.0)
 """Seconds before each further try, where the channel names no wait of its own."""
@@ -22,6 +25,7 @@ PACE = {"slack": 1.0, "teams": 0.25}
 _last_sent: dict[str, float] = {}
 
 
+@task("notify")
 def notify(monitor: Monitor) -> int:
     """Sends what each channel has yet to accept, and returns how many messages arrived."""
     connected = addresses(monitor.alerts)
@@ -44,19 +48,33 @@ def notify(monitor: Monitor) -> int:
 
 def send(channel: str, address: str, alert: Alert) -> Refused | None:
     """Tries a few times, and returns the last refusal if the alert did not arrive."""
-    refusal = None
-    for backoff in (*BACKOFF, None):
+
+    def paced() -> None:
         time.sleep(max(0, _last_sent.get(channel, 0) + PACE.get(channel, 0) - time.monotonic()))
         try:
-            return CHANNELS[channel](address, alert)
-        except Refused as error:
-            refusal = error
+            CHANNELS[channel](address, alert)
         finally:
             _last_sent[channel] = time.monotonic()
-        if backoff is None or not refusal.transient or (refusal.wait or 0) > MAX_WAIT:
-            break
-        time.sleep(backoff if refusal.wait is None else refusal.wait)
-    return refusal
+
+    retrying = Retrying(
+        retry=retry_if_exception(_may_pass),
+        stop=stop_after_attempt(1 + len(BACKOFF)),
+        wait=_pause,
+        reraise=True,
+    )
+    try:
+        return retrying(paced)
+    except Refused as refusal:
+        return refusal
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, Refused) and error.transient and (error.wait or 0) <= MAX_WAIT
+
+
+def _pause(state: RetryCallState) -> float:
+    asked = getattr(state.outcome and state.outcome.exception(), "wait", None)
+    return BACKOFF[min(state.attempt_number, len(BACKOFF)) - 1] if asked is None else asked
 
 
 def send_now(alerts: Alerts, link: str, event: str, title: str, line: str) -> dict[str, str | None]:

@@ -102,10 +102,10 @@ class Employer:
 
     @property
     def record(self):
-        from fairkeep.storage.ledger import published_links
-        from fairkeep.storage.record import Record
+        from fairkeep.ledger.record import Record
+        from fairkeep.storage.chain import published_entries
 
-        return Record.of(published_links(self.monitor))
+        return Record.of(published_entries(self.monitor))
 
 
 class Receiver(ThreadingHTTPServer):

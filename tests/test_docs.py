@@ -15,7 +15,7 @@ from click.testing import CliRunner
 from fairkeep.cli.main import fairkeep
 from fairkeep.flows.demo import create_project
 from fairkeep.settings import Alerts, Monitor, Settings
-from fairkeep.tasks.channels import CHANNELS, variable_of
+from fairkeep.tasks.channels import CHANNELS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/**/README.md")]
@@ -87,7 +87,7 @@ def test_the_architecture_names_files_and_tables_that_exist():
 
 def test_the_demo_has_variables_of_its_own_for_every_channel(tmp_path):
     alerts = create_project(tmp_path).alerts
-    assert all(variable_of(name, alerts).startswith("FAIRKEEP_DEMO_") for name in CHANNELS)
+    assert all(alerts.variables[name].startswith("FAIRKEEP_DEMO_") for name in CHANNELS)
 
 
 def test_every_setting_is_documented_and_the_sample_loads(configure):

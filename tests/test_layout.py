@@ -4,16 +4,18 @@ import os
 import subprocess
 import sys
 import tomllib
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = {
-    "cli": 6,
-    "flows": 5,
-    "dashboards": 5,
-    "tasks": 4,
+    "cli": 7,
+    "flows": 6,
+    "dashboards": 6,
+    "tasks": 5,
+    "ledger": 4,
     "storage": 3,
     "settings": 2,
     "fairness": 1,
@@ -48,10 +50,10 @@ def test_imports_point_down(folder):
             assert LAYERS[target] < LAYERS[folder], f"{path} imports {module}"
 
 
-def test_only_the_flows_know_prefect_and_the_statistics_know_no_store():
+def test_only_flows_and_tasks_know_prefect_and_the_statistics_know_no_store():
     for folder in LAYERS:
         used = {module.split(".")[0] for _, module in imports_of(folder)}
-        assert ("prefect" in used) == (folder == "flows")
+        assert ("prefect" in used) == (folder in ("flows", "tasks"))
         assert folder != "fairness" or not used & {"duckdb", "pathlib", "os", "httpx"}
 
 
@@ -71,7 +73,7 @@ def test_status_imports_nothing_heavy(employer):
         "print(json.dumps(list(sys.modules)))",
         FAIRKEEP_CONFIG=str(employer.settings.path),
     )
-    assert "fairkeep.storage.status" in loaded
+    assert "fairkeep.ledger.status" in loaded
     assert not {"numpy", "pandas", "duckdb", "prefect", "evidently"} & set(loaded)
 
 
@@ -83,3 +85,26 @@ def test_telemetry_is_off_by_the_time_prefect_loads():
         "print(json.dumps([now.server.analytics_enabled, now.cloud.enable_orchestration_telemetry,"
         " now.telemetry.enable_resource_metrics, os.environ['DO_NOT_TRACK']]))"
     ) == [False, False, False, "1"]
+
+
+def test_a_run_imports_no_prefect_and_so_starts_no_server(employer):
+    employer.work(1)
+    assert "prefect" not in python(
+        "import json, sys\n"
+        "from fairkeep.flows.pipeline import run_monitors\n"
+        "from fairkeep.settings import load_settings\n"
+        "assert run_monitors(load_settings())[0].status.rows == 2000\n"
+        "print(json.dumps(list(sys.modules)))",
+        FAIRKEEP_CONFIG=str(employer.settings.path),
+    )
+
+
+def test_no_two_types_share_a_name():
+    names = Counter(
+        node.name
+        for folder in LAYERS
+        for path in (ROOT / folder).rglob("*.py")
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []

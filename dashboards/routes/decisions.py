@@ -13,11 +13,11 @@ from fastapi.responses import RedirectResponse
 from pydantic import BaseModel
 
 from ...fairness.errors import FairkeepError
+from ...ledger import review
+from ...ledger.review import Signature
+from ...ledger.transitions import Stage
 from ...settings import Monitor
-from ...storage.record import Stage
-from ...tasks import review
 from ...tasks.notify import notify
-from ...tasks.review import Signature
 from ..site import Anyone, Visit
 from .pages import change_page, monitor_of, monitor_page, owner_of
 

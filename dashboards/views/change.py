@@ -7,7 +7,7 @@ from typing import Any
 from ...fairness.metrics.results import Group
 from ...fairness.policy.parameters import Threshold
 from ...fairness.repair.proposal import Candidate, CheckResult, GroupEffect, Report
-from ...storage.record import Change
+from ...ledger.record import Change
 from ..snapshot import Snapshot
 from . import charts
 from .context_tables import ledger_table

@@ -10,7 +10,7 @@ from ...fairness.drift.results import ScoreShift
 from ...fairness.metrics.results import Estimate, Series
 from ...fairness.repair.proposal import Candidate, Report
 from ...fairness.tolerance import RATE_NAMES, Definition
-from ...storage.record import PolicyPeriod
+from ...storage.figures import PolicyPeriod
 from .plot import Axis, Chart, Layer, LimitLine, Spot, day_axis, number_axis
 from .wording import words
 

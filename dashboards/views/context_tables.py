@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ...fairness.drift.results import Cause, Contribution, Shifts
+from ...ledger.events import Approved, Endorsed, Entry, Resolved
+from ...ledger.record import Change, Incident
 from ...storage.figures import Drift, Figures
 from ...storage.health import FeedHealth
-from ...storage.ledger import Entry, Kind
-from ...storage.record import Change, Incident
 from .tables import Badge, Column, DataTable, Link, Scale, count, rate
 from .wording import PROBLEMS, STAGES, moment, words
 
@@ -159,7 +159,7 @@ def feed_tables(feed: FeedHealth) -> list[DataTable[Any]]:
 
 def record_tables(incidents: Sequence[Incident], changes: Sequence[Change]) -> list[DataTable[Any]]:
     def approver(change: Change) -> str | None:
-        return ", ".join(e.actor for e in change.all(Kind.ENDORSED, Kind.APPROVED)) or None
+        return ", ".join(e.actor for e in change.all(Endorsed, Approved)) or None
 
     return [
         DataTable(
@@ -183,7 +183,7 @@ def record_tables(incidents: Sequence[Incident], changes: Sequence[Change]) -> l
                 Column("Incident", lambda each: each.id),
                 Column("State", lambda each: Badge("Open", "warn") if each.is_open else "Resolved"),
                 Column("Opened", lambda each: each.opened.as_of),
-                Column("Resolved", lambda each: (end := each.last(Kind.RESOLVED)) and end.as_of),
+                Column("Resolved", lambda each: (end := each.last(Resolved)) and end.as_of),
                 Column("What happened", lambda i: f"{PROBLEMS[i.problem]}: {i.opened.reason}"),
             ],
         ),

@@ -8,10 +8,9 @@ from typing import Any, Self
 from ...fairness.detection.results import Alarm
 from ...fairness.metrics.results import History, Measurement
 from ...fairness.tolerance import Definition
+from ...ledger.events import AlarmRaised, Entry, Resolved
+from ...ledger.record import Incident
 from ...storage.figures import Figures, Window
-from ...storage.ledger import Entry, Kind
-from ...storage.published import from_plain
-from ...storage.record import Incident
 from ..snapshot import Snapshot
 from . import charts, context_tables, metric_tables
 from .heat_map import HeatMap, heat_maps
@@ -116,7 +115,7 @@ class MonitorView:
     def check_charts(self, definition: Definition) -> list[Chart]:
         """The check over time for each attribute, and then its evidence."""
         over_time = [
-            charts.history_chart(series, self.alarms, self.snapshot.record.eras)
+            charts.history_chart(series, self.alarms, self.snapshot.record.periods)
             for series in (self.history.series if self.history else ())
             if series.definition is definition and any(point.figure for point in series.points)
         ]
@@ -142,11 +141,10 @@ class MonitorView:
 
 
 def _alarms(entries: Sequence[Entry]) -> list[Alarm]:
-    told = (entry.details.get("alarm") for entry in entries if entry.kind is Kind.ALARM)
-    return [from_plain(Alarm, alarm) for alarm in told if alarm]
+    return [entry.alarm for entry in entries if isinstance(entry, AlarmRaised) and entry.alarm]
 
 
 def _overlaps(incident: Incident, window: Window) -> bool:
-    resolved = incident.last(Kind.RESOLVED)
+    resolved = incident.last(Resolved)
     began = min((incident.opened.as_of, *(alarm.onset for alarm in _alarms(incident.entries))))
     return began <= window.end and (resolved is None or resolved.as_of >= window.start)

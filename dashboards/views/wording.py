@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 
 from ...fairness.metrics.results import Verdict
 from ...fairness.tolerance import Definition, State
-from ...storage.record import HEADLINES, Stage
+from ...ledger.status import HEADLINES
+from ...ledger.transitions import Stage
 from .tables import Badge
 
 STATES = {
@@ -35,7 +36,7 @@ QUESTIONS = {
     Definition.DEMOGRAPHIC_PARITY: "Are the groups' selection rates close together?",
     Definition.EQUAL_OPPORTUNITY: "Among people with a good outcome, is each group selected alike?",
     Definition.EQUALIZED_ODDS: "Among people with the same outcome, is each group selected alike?",
-    Definition.INDIVIDUAL_FAIRNESS: "Do like people get like decisions?",
+    Definition.INDIVIDUAL_FAIRNESS: "Do similar people get similar decisions?",
 }
 
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from fairkeep.cli.main import fairkeep
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.flows.pipeline import run_monitors
-from fairkeep.storage.ledger import noted_head
+from fairkeep.storage.chain import noted_head
 from fairkeep.storage.reviewers import check_key
 from support import FAIRKEEP
 

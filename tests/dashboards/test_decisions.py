@@ -3,9 +3,9 @@ from datetime import date
 
 import pytest
 
+from fairkeep.ledger import review
 from fairkeep.storage.policies import current_hash
 from fairkeep.storage.store import open_store
-from fairkeep.tasks import review
 from support import wait_for
 
 CHANGE = "/changes/hiring-c1"

@@ -8,8 +8,8 @@ import pytest
 
 from fairkeep.dashboards.routes import pages
 from fairkeep.flows.pipeline import run_monitors
+from fairkeep.ledger.status import publish_status, read_status
 from fairkeep.storage.figures import read_figures
-from fairkeep.storage.status import publish_status, read_status
 from support import MONITOR
 
 HOME = "/monitors/hiring"

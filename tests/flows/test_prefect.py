@@ -14,7 +14,7 @@ import httpx
 import pytest
 
 from fairkeep.flows.server import prefect_server, server_environment
-from fairkeep.storage.status import read_status
+from fairkeep.ledger.status import read_status
 from support import FAIRKEEP, MONITOR, Employer, free_port, wait_for
 
 PREFECT = [sys.executable, "-m", "prefect"]
@@ -25,8 +25,9 @@ def client(environment):
     return httpx.Client(base_url=environment["PREFECT_API_URL"], auth=auth, timeout=60)
 
 
-def ended_runs(api):
-    body = {"flow_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}}
+def ended_runs(api, subflows=False):
+    ended = {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CRASHED"]}}}
+    body = {"flow_runs": ended | {"parent_task_run_id": {"is_null_": not subflows}}}
     return api.post("/flow_runs/filter", json=body | {"sort": "START_TIME_ASC"}).json()
 
 
@@ -77,12 +78,25 @@ def test_prefect_yaml_deploys_a_night_that_alerts_and_starts_retraining(drifted,
             wait_for(lambda: len(ended_runs(api)) >= 2)
         night, retraining = ended_runs(api)[:2]
         tasks = {run["name"] for run in api.post("/task_runs/filter", json={}).json()}
+        runs = {run["id"]: run for run in api.post("/task_runs/filter", json={}).json()}
+        subflows = {run["name"]: run["state"]["type"] for run in ended_runs(api, subflows=True)}
         artifacts = api.post("/artifacts/filter", json={}).json()
 
     assert night["state"]["type"] == "FAILED"
     assert night["state"]["message"].startswith("broken: ")
     assert (retraining["name"], retraining["state"]["type"]) == ("retrain hiring", "COMPLETED")
     assert {"hiring: ingest", "hiring: detect", "hiring: drift"} <= tasks
+    assert subflows == {"broken": "FAILED", "hiring": "COMPLETED"}
+    upstream = {
+        run["name"]: {
+            runs[each["id"]]["name"] for given in run["task_inputs"].values() for each in given
+        }
+        for run in runs.values()
+        if run["name"].startswith("hiring: ")
+    }
+    assert "hiring: ingest" in upstream["hiring: detect"]
+    assert "hiring: detect" in upstream["hiring: explain"]
+    assert "hiring: explain" in upstream["hiring: record"]
     assert {artifact["key"] for artifact in artifacts} == {"fairkeep-nightly", "fairkeep-retrain"}
     assert receiver.events == ["opened", "alarm", "proposed"]
     assert [change.state for change in read_status(drifted.monitor).changes] == ["proposed"]

@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 
 from fairkeep.flows.pipeline import run_monitors
+from fairkeep.ledger.record import Record
+from fairkeep.ledger.review import Signature, rollback
+from fairkeep.ledger.status import read_status
+from fairkeep.ledger.verify import verify
 from fairkeep.settings import load_settings
+from fairkeep.storage.chain import published_entries
 from fairkeep.storage.figures import read_figures
-from fairkeep.storage.ledger import published_links
 from fairkeep.storage.policies import load_policy
-from fairkeep.storage.record import Record
-from fairkeep.storage.status import read_status
-from fairkeep.tasks.review import Signature, rollback
-from fairkeep.tasks.verify import verify
 from support import command
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -32,7 +32,7 @@ def test_a_released_store_opens_whole_and_carries_on(version, tmp_path):
 
     assert read_status(monitor).rows == expected["rows"]
     assert verify(monitor)[0] == []
-    record = Record.of(published_links(monitor))
+    record = Record.of(published_entries(monitor))
     assert [entry.kind for entry in record.entries] == expected["entries"]
     assert len(record.change("hiring-c1").report.after.weights) == 4
     assert load_policy(monitor.policies).decide(pd.read_csv(log)).tolist() == expected["decisions"]

@@ -49,7 +49,7 @@ def test_unlike_decisions_for_like_people_open_an_incident_and_its_end_closes_it
     employer.work(2, edit=by_lot)
     status = employer.night()
     assert status.state == "breached"
-    assert "Like people get unlike decisions" in status.alarm.summary
+    assert "Similar people get different decisions" in status.alarm.summary
     employer.work(31, n=200)
     assert employer.night().state == "within"
     assert receiver.events == ["alarm", "resolved"]

@@ -6,11 +6,11 @@ from email import message_from_bytes, policy
 import pytest
 from aiosmtpd.controller import Controller
 
+from fairkeep.ledger.events import Problem
+from fairkeep.ledger.recording import recording
+from fairkeep.ledger.status import read_status
 from fairkeep.storage.outbox import Alert, enqueue
-from fairkeep.storage.record import Problem
-from fairkeep.storage.status import read_status
 from fairkeep.tasks import channels, notify
-from fairkeep.tasks.recording import recording
 from support import Receiver, free_port
 
 HOSTILE = '</script> <!channel> <at>Ann</at> [x](http://a.example) =1+1 O\'Brien "x"'

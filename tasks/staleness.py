@@ -5,8 +5,8 @@ from datetime import date
 from itertools import pairwise
 from statistics import median_low
 
+from ..ledger.status import LastRun
 from ..settings import Monitor
-from ..storage.status import LastRun
 
 _REMEMBERED = 7
 
@@ -21,7 +21,7 @@ def silences(last_run: LastRun | None, last_day: date | None) -> tuple[int, ...]
     return (*last_run.silences, (last_run.as_of - before).days + 1)[-_REMEMBERED:]
 
 
-def patience(
+def days_until_stale(
     monitor: Monitor, days: Sequence[date], file_ends: Sequence[date], seen: Sequence[int]
 ) -> int:
     """The age in days past which the newest decision shows that the feed has stopped."""

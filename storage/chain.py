@@ -1,16 +1,12 @@
-"""The append-only, hash-chained record of every alarm, proposal and decision."""
+"""Stores the ledger's entries as text, each with the hash of the one before, and checks that."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
-from enum import StrEnum
-from functools import cache
+from dataclasses import dataclass
 from hashlib import sha256
-from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from pydantic import ValidationError
 
@@ -21,66 +17,7 @@ from .published import damage_named, from_json, read_file, to_json, write_file
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-SYSTEM = "fairkeep"
-"""The actor of entries that no person made."""
-MAX_NAME = 100
 COPY, LAST_WHOLE = "ledger.jsonl", "ledger.last-whole.jsonl"
-
-
-class Kind(StrEnum):
-    """What an entry records."""
-
-    SETTINGS = "settings"
-    ERASED = "erased"
-    WITHDRAWN = "withdrawn"
-    RESTORED = "restored"
-    # About an incident
-    OPENED = "opened"
-    ALARM = "alarm"
-    WORSENED = "worsened"
-    ACKNOWLEDGED = "acknowledged"
-    SNOOZED = "snoozed"
-    REMINDED = "reminded"
-    RESOLVED = "resolved"
-    # About retraining
-    WAITING = "waiting"
-    NO_SAFE_REPAIR = "no_safe_repair"
-    # About a change
-    PROPOSED = "proposed"
-    ENDORSED = "endorsed"
-    APPROVED = "approved"
-    REJECTED = "rejected"
-    SUPERSEDED = "superseded"
-    LIVE = "live"
-    VERIFIED = "verified"
-    INEFFECTIVE = "ineffective"
-    ROLLED_BACK = "rolled_back"
-
-
-@cache
-def _code_version() -> str:
-    return version("fairkeep")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Entry:
-    """Who did what, when and why. It holds aggregates, and nothing about a decision's subject."""
-
-    seq: int
-    previous: str
-    """The hash of the entry before."""
-    kind: Kind
-    actor: str
-    reason: str
-    as_of: date
-    """The last day of data that had been judged."""
-    settings: str
-    """The hash of the monitor's settings; the latest `settings` entry holds them whole."""
-    incident: str | None = None
-    change: str | None = None
-    details: dict[str, Any] = field(default_factory=dict)
-    at: datetime = field(default_factory=lambda: datetime.now(UTC).replace(microsecond=0))
-    code: str = field(default_factory=_code_version)
 
 
 @dataclass(frozen=True)
@@ -100,14 +37,12 @@ class StoredEntry:
     hash: str
 
 
-def name_key(name: str) -> str:
-    """What two spellings of one actor's name share."""
-    return name.strip().casefold()
+@dataclass(frozen=True)
+class _Position:
+    """Where an entry's own text says that it stands."""
 
-
-def is_persons_name(name: str) -> bool:
-    key = name_key(name)
-    return 0 < len(key) <= MAX_NAME and key.isprintable() and key != SYSTEM
+    seq: int
+    previous: str
 
 
 def as_json_lines(links: Sequence[StoredEntry]) -> bytes:
@@ -118,22 +53,21 @@ def digest(text: str) -> str:
     return sha256(text.encode()).hexdigest()
 
 
-def append(con: DuckDBPyConnection, entry: Entry) -> StoredEntry:
-    text = to_json(entry).decode()
-    return store_link(con, StoredEntry(entry.seq, text, digest(text)))
+def append(con: DuckDBPyConnection, seq: int, text: str) -> StoredEntry:
+    return store_entry(con, StoredEntry(seq, text, digest(text)))
 
 
-def store_link(con: DuckDBPyConnection, link: StoredEntry) -> StoredEntry:
+def store_entry(con: DuckDBPyConnection, link: StoredEntry) -> StoredEntry:
     con.execute("INSERT INTO ledger VALUES (?, ?, ?)", [link.seq, link.entry, link.hash])
     return link
 
 
-def stored_links(con: DuckDBPyConnection) -> list[StoredEntry]:
+def stored_entries(con: DuckDBPyConnection) -> list[StoredEntry]:
     rows = con.execute("SELECT seq, entry, hash FROM ledger ORDER BY seq").fetchall()
     return [StoredEntry(*row) for row in rows]
 
 
-def published_links(monitor: Monitor, name: str = COPY) -> list[StoredEntry]:
+def published_entries(monitor: Monitor, name: str = COPY) -> list[StoredEntry]:
     """The ledger as of the last write, read without the store."""
     path = monitor.folder / name
     lines = path.read_bytes().splitlines() if path.exists() else []
@@ -141,13 +75,10 @@ def published_links(monitor: Monitor, name: str = COPY) -> list[StoredEntry]:
         return [from_json(StoredEntry, line) for line in lines]
 
 
-def entries(links: Sequence[StoredEntry]) -> list[Entry]:
-    """The readable entries. `chain_faults` reports any other, and monitoring goes on meanwhile."""
-    found = []
-    for link in links:
-        with suppress(ValidationError):
-            found.append(from_json(Entry, link.entry))
-    return found
+def _position(link: StoredEntry) -> _Position | None:
+    with suppress(ValidationError):
+        return from_json(_Position, link.entry)
+    return None
 
 
 def head_of(links: Sequence[StoredEntry]) -> Head:
@@ -167,10 +98,10 @@ def chain_faults(links: Sequence[StoredEntry], head: Head | None) -> list[str]:
     for link in links:
         if link.seq != before.seq + 1:
             return [f"ledger entry {before.seq + 1} is missing or out of place"]
-        read = entries([link])
-        if digest(link.entry) != link.hash or not read or read[0].seq != link.seq:
+        position = _position(link)
+        if digest(link.entry) != link.hash or not position or position.seq != link.seq:
             return [f"ledger entry {link.seq} was altered"]
-        if read[0].previous != before.hash:
+        if position.previous != before.hash:
             return [f"ledger entry {link.seq} does not follow the one before; one was altered"]
         before = Head(link.seq, link.hash)
     if head is None:
@@ -185,7 +116,7 @@ def chain_faults(links: Sequence[StoredEntry], head: Head | None) -> list[str]:
     return []
 
 
-def publish_links(monitor: Monitor, links: Sequence[StoredEntry]) -> bool:
+def publish_entries(monitor: Monitor, links: Sequence[StoredEntry]) -> bool:
     """Copies the ledger out for readers, and says whether it is whole.
 
     The head of a damaged ledger stays where it was, so that later runs do not cover the damage,

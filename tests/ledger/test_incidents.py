@@ -4,14 +4,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairkeep.flows import pipeline, steps
 from fairkeep.flows.pipeline import run_monitors
+from fairkeep.ledger.events import Acknowledged, Erased, SettingsChanged, Snoozed
+from fairkeep.ledger.review import Signature, acknowledge
+from fairkeep.ledger.upkeep import erase
+from fairkeep.ledger.verify import verify
 from fairkeep.storage.figures import read_figures
-from fairkeep.storage.ledger import Kind
+from fairkeep.storage.ingest import sources
 from fairkeep.storage.store import open_store
-from fairkeep.tasks.review import Signature, acknowledge
-from fairkeep.tasks.upkeep import erase
-from fairkeep.tasks.verify import verify
+from fairkeep.tasks import declaration, explain
 from support import MONITOR, Employer
 
 SIGNED = Signature("on call", "Looking into it.")
@@ -87,7 +88,7 @@ def test_acknowledging_and_snoozing_quiet_the_reminders(watcher, receiver):
     watcher.work(30, n=1000, test_drop=0.6)
     assert watcher.night().incidents[0].acknowledged_by == "on call"
     assert receiver.events == ["alarm", "reminded"]
-    assert len(watcher.record.incident("hiring-i1").all(Kind.SNOOZED, Kind.ACKNOWLEDGED)) == 2
+    assert len(watcher.record.incident("hiring-i1").all(Snoozed, Acknowledged)) == 2
 
 
 def test_another_group_in_breach_is_news_but_a_part_of_the_same_one_is_not(employer, receiver):
@@ -145,11 +146,11 @@ def test_changed_settings_are_recorded_and_judged_afresh(watcher):
     watcher.work(14, n=4000)
     watcher.configure("remedies = []\ntolerance = { selection_ratio = 0.99 }", monitor=COUNTS_ONLY)
     assert watcher.night().state == "breached"
-    assert watcher.record.last(Kind.SETTINGS).reason == "Changed: tolerance."
+    assert watcher.record.last(SettingsChanged).reason == "Changed: tolerance."
 
 
 def test_a_password_in_an_address_stays_out_of_the_ledger(employer):
-    from fairkeep.tasks.recording import recording
+    from fairkeep.ledger.recording import recording
 
     employer.configure(
         monitor=MONITOR.replace("logs/*.csv", "sftp://me:s3cret@files/a?token=s3cret")
@@ -188,7 +189,7 @@ def test_an_alarm_survives_a_failed_explanation_whose_text_goes_nowhere(
     def explode(samples):
         raise ValueError("could not convert 'applicant 260108-000001'")
 
-    monkeypatch.setattr(pipeline, "explained", explode)
+    monkeypatch.setattr(explain, "_explained", explode)
     watcher.work(2, test_drop=0.6)
     [night] = run_monitors(watcher.settings, watcher.day)
     assert night.status.state == "breached"
@@ -198,15 +199,15 @@ def test_an_alarm_survives_a_failed_explanation_whose_text_goes_nowhere(
 
 
 def test_a_passing_fault_of_the_disk_is_retried(watcher, monkeypatch):
-    faults, real = [OSError("Stale file handle")], pipeline.take_in
+    faults, real = [OSError("Stale file handle")], sources.ingest
 
-    def flaky(*args):
+    def flaky(*args, **options):
         if faults:
             raise faults.pop()
-        return real(*args)
+        return real(*args, **options)
 
-    monkeypatch.setattr(steps, "RETRY_SECONDS", (0,))
-    monkeypatch.setattr(pipeline, "take_in", flaky)
+    monkeypatch.setattr(declaration, "RETRY_SECONDS", (0,))
+    monkeypatch.setattr(sources, "ingest", flaky)
     assert nights(watcher, 1).rows == 30_000
 
 
@@ -235,7 +236,7 @@ def test_forgetting_leaves_no_trace_and_a_whole_ledger(watcher):
     assert erase(watcher.monitor, Signature("privacy", f"{who} asked"), id=who, person=None) == 1
     assert watcher.night().rows == 27_999
     assert verify(watcher.monitor)[0] == []
-    assert watcher.record.last(Kind.ERASED).reason == "[erased] asked"
+    assert watcher.record.last(Erased).reason == "[erased] asked"
     files = [path for path in watcher.settings.state.rglob("*") if path.is_file()]
     assert not [path for path in files if who.encode() in path.read_bytes()]
 

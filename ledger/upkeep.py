@@ -7,13 +7,13 @@ from pathlib import Path
 from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import State
 from ..settings import Monitor
-from ..storage import backup, erasure
+from ..storage import backup, erasure, traces
 from ..storage.figures import publish_drift
 from ..storage.ingest import withdrawal
 from ..storage.ingest.withdrawal import Withdrawal
-from ..storage.ledger import Kind
+from ..storage.last_run import save_last_run
 from ..storage.locks import exclusive
-from ..storage.status import save_last_run
+from .events import Erased, Restored, Withdrawn
 from .recording import recording
 from .review import Signature, require_store
 
@@ -26,6 +26,7 @@ def erase(monitor: Monitor, by: Signature, *, id: str | None, person: str | None
     """Records that rows were erased, without saying whose they were."""
     require_store(monitor)
     with exclusive(monitor, "run"), recording(monitor) as recorder:
+        traces.clear(monitor)  # A trace may quote a row that was never stored.
         if not (rows := erasure.forget(recorder.con, monitor, id=id, person=person)):
             raise NoMatchError(
                 f"{monitor.name} has no such row, so nothing was erased; give the value exactly "
@@ -35,7 +36,7 @@ def erase(monitor: Monitor, by: Signature, *, id: str | None, person: str | None
         # The ledger can never be erased, so the name must not get into it through the reason.
         named = rf"(?<!\w){re.escape((id or person or '').strip())}(?!\w)"
         reason = re.sub(named, "[erased]", by.reason, flags=re.IGNORECASE)
-        recorder.note(Kind.ERASED, reason, actor=by.actor, rows=rows)
+        recorder.note(Erased(reason=reason, actor=by.actor, rows=rows))
     return rows
 
 
@@ -44,7 +45,7 @@ def withdraw(monitor: Monitor, file: str, by: Signature) -> Withdrawal:
     with exclusive(monitor, "run"), recording(monitor) as recorder:
         done = withdrawal.withdraw(recorder.con, monitor, file)
         publish_drift(monitor, None, None)
-        entry = recorder.note(Kind.WITHDRAWN, by.reason, actor=by.actor, **vars(done))
+        entry = recorder.note(Withdrawn(**vars(by), **vars(done)))
         recorder.supersede(f"It was tested before {done.file} was withdrawn.")
         effect = f"{done.removed:,} rows were removed, and {done.restored:,} restored."
         recorder.alert(entry, f"{by.actor} withdrew {done.file}", effect)
@@ -58,5 +59,7 @@ def restore(monitor: Monitor, source: Path, actor: str) -> int:
     by = Signature(actor, f"Restored from {source.resolve().name}.")
     later = backup.restore(monitor, source)
     with recording(monitor) as recorder:
-        recorder.note(Kind.RESTORED, by.reason, actor=by.actor, later_entries=later)
+        recorder.note(Restored(**vars(by), later_entries=later))
+        recorder.commit()
+        recorder.export_policy()
     return later

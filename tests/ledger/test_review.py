@@ -7,14 +7,14 @@ import pytest
 
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.flows.pipeline import run_retraining
-from fairkeep.flows.steps import Steps
-from fairkeep.storage import ledger
+from fairkeep.ledger.review import Signature, approve, mark_live, reject, rollback
+from fairkeep.ledger.status import read_status
+from fairkeep.ledger.verify import verify
+from fairkeep.storage import chain
+from fairkeep.storage.figures import read_figures
 from fairkeep.storage.policies import load_policy
-from fairkeep.storage.status import read_status
 from fairkeep.storage.store import open_store
-from fairkeep.tasks.retrain import RetrainRequest
-from fairkeep.tasks.review import Signature, approve, mark_live, reject, rollback
-from fairkeep.tasks.verify import verify
+from fairkeep.tasks.retrain import RetrainRequest, plan
 from support import MONITOR, Employer, command
 
 ANN, BEN = Signature("first reviewer", "It holds up."), Signature("second reviewer", "Agreed.")
@@ -41,7 +41,7 @@ def states(employer):
 def retrain_by(employer, who):
     employer.work(10, n=4000, test_drop=0.35)
     employer.night()
-    outcome = run_retraining(employer.monitor, RetrainRequest(who, "A second look."), Steps())
+    outcome = run_retraining(employer.monitor, RetrainRequest(who, "A second look."))
     assert outcome.startswith("Proposed"), outcome
 
 
@@ -159,7 +159,7 @@ def test_an_operator_says_when_a_change_went_live_but_cannot_backdate_it(propose
         mark_live(proposed.monitor, "hiring-c1", ANN, proposed.day - timedelta(days=5))
     mark_live(proposed.monitor, "hiring-c1", ANN)  # Today, by mistake.
     mark_live(proposed.monitor, "hiring-c1", ANN, proposed.day + timedelta(days=1))
-    assert len(proposed.record.eras) == 2
+    assert len(proposed.record.periods) == 2
     proposed.deploy()
     proposed.work(14, n=4000, test_drop=0.35)
     assert proposed.night().state == "within"
@@ -205,7 +205,7 @@ def rehash_last(con):
     ).fetchall()
     text = json.dumps(json.loads(text) | {"actor": "somebody else"})
     con.execute(
-        "UPDATE ledger SET entry = ?, hash = ? WHERE seq = ?", [text, ledger.digest(text), seq]
+        "UPDATE ledger SET entry = ?, hash = ? WHERE seq = ?", [text, chain.digest(text), seq]
     )
 
 
@@ -316,9 +316,7 @@ def test_an_approved_change_of_an_ended_breach_does_not_block_the_next(proposed,
 
 def test_asking_again_after_a_rejection_resumes_the_nightly_tries(proposed):
     reject(proposed.monitor, "hiring-c1", ANN)
-    assert run_retraining(
-        proposed.monitor, RetrainRequest("analyst", "Again."), Steps()
-    ).startswith("No")
+    assert run_retraining(proposed.monitor, RetrainRequest("analyst", "Again.")).startswith("No")
     proposed.work(12, n=4000, test_drop=0.35)
     proposed.night()
     assert states(proposed) == ["rejected", "proposed"]
@@ -349,3 +347,10 @@ def test_a_cut_or_garbled_copy_of_the_ledger_fails_verify(proposed, kept):
     path = proposed.monitor.folder / "ledger.jsonl"
     path.write_text("\n".join(kept(path.read_text().splitlines())))
     assert verify(proposed.monitor)[0] == ["ledger.jsonl differs from the ledger in the store"]
+
+
+def test_retraining_takes_its_alarm_from_the_ledger(proposed):
+    [alarm] = read_figures(proposed.monitor).watch.open_alarms
+    (proposed.monitor.folder / "figures.json").write_text("damaged")
+    job = plan(proposed.monitor, RetrainRequest("analyst", "Again."))
+    assert (job.onset, job.alarmed) == (alarm.onset, (alarm.reference, alarm.group))

@@ -2,43 +2,29 @@
 
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import TYPE_CHECKING
 
 from ..fairness.tolerance import State
 from ..settings import Monitor
-from .health import FeedHealth
-from .ledger import Kind
-from .outbox import Undelivered
-from .published import from_json, read_file, to_json, write_file
-from .record import ATTEMPTS, Problem, Record, Stage
+from ..storage.health import FeedHealth
+from ..storage.last_run import AlarmStatus, LastRun, outdated
+from ..storage.outbox import Undelivered
+from ..storage.published import read_file, to_json, write_file
+from .events import Attempted, NoSafeRepair, Problem, Resolved, Waiting
+from .record import Record
+from .transitions import Stage
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection
-
-
-@dataclass(frozen=True)
-class AlarmStatus:
-    """The earliest alarm that is still open."""
-
-    date: date
-    """The day of the data on which the evidence crossed the line."""
-    summary: str
-    cause: str | None = None
-
-
-@dataclass(frozen=True)
-class LastRun:
-    """What the latest run found."""
-
-    as_of: date
-    ran_at: datetime
-    state: State
-    alarm: AlarmStatus | None
-    feed: FeedHealth
-    judged_to: date | None
-    """The last day of data that incidents reflect; a run as of an earlier day only looks back."""
-    silences: tuple[int, ...] = ()
-    """Before each of the latest deliveries, the age in days of the newest decision."""
+HEADLINES = {
+    Problem.BREACH: ("fairness breach", "back within tolerance"),
+    Problem.STALE: ("the decision feed has stopped", "decisions are arriving again"),
+    Problem.BLIND: ("what is not counted could hide a breach", "nothing uncounted is in doubt now"),
+    Problem.ERASURE: ("a change of settings will erase data", "no erasure is waiting any more"),
+    Problem.UNAPPROVED: ("the wrong policy is deciding", "the right policy is deciding again"),
+    Problem.ALTERED: ("the ledger or a policy was altered", "the ledger and policies verify again"),
+    Problem.REFUSED: ("a log was refused", "every log is being read again"),
+    Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
+    Problem.RETRAINING: ("retraining failed", "retraining is no longer failing"),
+}
+"""The title of each problem: when it begins, and when it ends."""
 
 
 @dataclass(frozen=True)
@@ -80,16 +66,6 @@ class Status:
     """Whether the ledger and the exported policy were as written."""
 
 
-def save_last_run(con: "DuckDBPyConnection", last_run: LastRun) -> None:
-    con.execute("DELETE FROM memos WHERE name = 'reading'")
-    con.execute("INSERT INTO memos VALUES ('reading', ?)", [to_json(last_run).decode()])
-
-
-def load_last_run(con: "DuckDBPyConnection") -> LastRun | None:
-    row = con.execute("SELECT value FROM memos WHERE name = 'reading'").fetchone()
-    return from_json(LastRun, row[0]) if row else None
-
-
 def read_status(monitor: Monitor) -> Status:
     return read_file(Status, monitor.folder / "status.json") or Status()
 
@@ -103,12 +79,7 @@ def mark_failed(monitor: Monitor, failure: str) -> None:
     status = read_status(monitor)
     unrecorded = IncidentStatus("", Problem.FAILURE, monitor.today(), failure, None, None)
     incidents = (*(each for each in status.incidents if each.id), unrecorded)
-    publish_status(monitor, replace(status, state=unwatched(status.state), incidents=incidents))
-
-
-def unwatched(state: State) -> State:
-    """The last good figures say nothing about today, but a breach stays one."""
-    return state if state is State.BREACHED else State.STALE
+    publish_status(monitor, replace(status, state=outdated(status.state), incidents=incidents))
 
 
 def summarize(
@@ -116,18 +87,24 @@ def summarize(
 ) -> Status:
     state = last_run.state if last_run else State.INCONCLUSIVE
     if record.open_incident(Problem.FAILURE):
-        state = unwatched(state)
-    attempt = record.last(*ATTEMPTS, Kind.RESOLVED)
+        state = outdated(state)
+    attempt = record.last(Attempted, Resolved)
     breach = record.open_incident(Problem.BREACH)
     if breach:
-        attempt = breach.last(*ATTEMPTS)
-    unrepaired = attempt and attempt.kind in (Kind.WAITING, Kind.NO_SAFE_REPAIR)
+        attempt = breach.last(Attempted)
+    unrepaired = isinstance(attempt, Waiting | NoSafeRepair)
     return Status(
         state=state,
         rows=last_run.feed.rows if last_run else 0,
         alarm=last_run.alarm if last_run else None,
         changes=tuple(
-            ChangeStatus(each.id, each.method, each.state, each.version, each.proposed.as_of)
+            ChangeStatus(
+                id=each.id,
+                method=each.method,
+                state=each.state,
+                version=each.version,
+                proposed=each.proposed.as_of,
+            )
             for each in record.changes.values()
         ),
         incidents=tuple(

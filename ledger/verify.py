@@ -4,47 +4,59 @@ from collections.abc import Sequence
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from ..storage import ledger
-from ..storage.ledger import StoredEntry
+from ..storage import chain
+from ..storage.chain import StoredEntry
 from ..storage.policies import current_hash, policy_folder, verify_policy
-from ..storage.record import Change, Record
 from ..storage.store import RUN_PATIENCE, open_store
+from .events import decode
+from .record import Change, Record
 from .recovery import catch_up
 
 
-def verify(monitor: Monitor, witness: str | None = None) -> tuple[list[str], ledger.Head]:
+def verify(monitor: Monitor, witness: str | None = None) -> tuple[list[str], chain.Head]:
     """What is altered, and the ledger's head. `witness` is an entry's hash kept elsewhere."""
     if not monitor.store.exists():
-        return faults_of(monitor, []), ledger.Head()
+        return faults_of(monitor, []), chain.Head()
     catch_up(monitor, RUN_PATIENCE)
     with open_store(monitor) as con:
-        links = ledger.stored_links(con)
+        links = chain.stored_entries(con)
         faults = faults_of(monitor, links)
         try:
-            copy = ledger.published_links(monitor)
+            copy = chain.published_entries(monitor)
         except FairkeepError:
             copy = None
-        head = ledger.noted_head(monitor) or ledger.Head()
+        head = chain.noted_head(monitor) or chain.Head()
     # The copy may lag behind the store after a kill, but it is written before the head.
     if not faults and (copy is None or copy != links[: max(len(copy), head.seq)]):
         faults.append("ledger.jsonl differs from the ledger in the store")
     if witness and witness not in {link.hash for link in links}:
         faults.append("no ledger entry has the given hash")
-    return faults, ledger.head_of(links)
+    return faults, chain.head_of(links)
 
 
 def faults_of(monitor: Monitor, links: Sequence[StoredEntry]) -> list[str]:
     """The faults of a ledger, stored or published, and of the policies that it names."""
-    if faults := ledger.chain_faults(links, ledger.noted_head(monitor)):
+    if faults := ledger_faults(monitor, links):
         return faults
     record = Record.of(links)
     faults = [
         fault for change in record.changes.values() for fault in policy_faults(monitor, change)
     ]
+    return faults + export_faults(monitor, record)
+
+
+def ledger_faults(monitor: Monitor, links: Sequence[StoredEntry]) -> list[str]:
+    unreadable = (link.seq for link in links if decode(link.entry) is None)
+    return chain.chain_faults(links, chain.noted_head(monitor)) or [
+        f"ledger entry {seq} cannot be read" for seq in unreadable
+    ]
+
+
+def export_faults(monitor: Monitor, record: Record) -> list[str]:
     approved = record.exported
-    if current_hash(monitor.policies) != (approved and approved.sha256):
-        faults.append("policies/current.json does not name the approved policy")
-    return faults
+    if current_hash(monitor.policies) == (approved and approved.sha256):
+        return []
+    return ["policies/current.json does not name the approved policy"]
 
 
 def policy_faults(monitor: Monitor, change: Change) -> list[str]:

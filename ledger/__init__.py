@@ -1,0 +1,1 @@
+"""What happened to a monitor: typed entries, the incidents and changes they add up to, reviews."""

@@ -1,0 +1,235 @@
+"""Incidents and changes. They are not stored: they are what the ledger's entries add up to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import TYPE_CHECKING, ClassVar, TypeVar, cast
+
+from ..fairness.errors import FairkeepError
+from ..fairness.repair.proposal import Report
+from ..storage.chain import StoredEntry, stored_entries
+from ..storage.figures import PolicyPeriod
+from .events import (
+    Acknowledged,
+    AlarmRaised,
+    Entry,
+    Opened,
+    Problem,
+    Proposed,
+    Resolved,
+    RolledBack,
+    Snoozed,
+    WentLive,
+    Worsened,
+    decode,
+)
+from .transitions import IN_FORCE, OF_CHANGE, OF_INCIDENT, UNRESOLVED, Stage, Transitions
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+E = TypeVar("E", bound=Entry)
+
+
+@dataclass(kw_only=True)
+class Entries:
+    """Entries, oldest first."""
+
+    entries: list[Entry] = field(default_factory=list)
+
+    def all(self, *kinds: type[E]) -> list[E]:
+        return [entry for entry in self.entries if isinstance(entry, kinds)]
+
+    def last(self, *kinds: type[E]) -> E | None:
+        return next((entry for entry in reversed(self.entries) if isinstance(entry, kinds)), None)
+
+
+@dataclass
+class Subject(Entries):
+    """An incident or a change, with the entries about it."""
+
+    transitions: ClassVar[Transitions]
+    id: str
+
+    @property
+    def state(self) -> Stage:
+        return self.transitions[type(self.all(*self.transitions)[-1])].leads_to
+
+    def allows(self, kind: type[Entry]) -> bool:
+        return kind not in self.transitions or self.state in self.transitions[kind].allowed_from
+
+
+class Incident(Subject):
+    """One problem, from the night it was found until it is over."""
+
+    transitions = OF_INCIDENT
+
+    @property
+    def opened(self) -> Opened:
+        return cast(Opened, self.entries[0])
+
+    @property
+    def problem(self) -> Problem:
+        return self.opened.problem
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in UNRESOLVED
+
+    @property
+    def raised(self) -> Entry:
+        """The entry that last called for people: the opening, new trouble, or a failed repair."""
+        return self.all(*(kind for kind, to in OF_INCIDENT.items() if to.leads_to is Stage.OPEN))[
+            -1
+        ]
+
+    @property
+    def muted(self) -> Acknowledged | Snoozed | None:
+        """The acknowledgement or snooze that stands."""
+        muted = self.state in (Stage.ACKNOWLEDGED, Stage.SNOOZED)
+        return self.last(Acknowledged, Snoozed) if muted else None
+
+    @property
+    def snoozed_until(self) -> date | None:
+        return self.muted.until if isinstance(self.muted, Snoozed) else None
+
+    @property
+    def last_day(self) -> date:
+        """The last day of data that a breach covers."""
+        resolved = self.last(Resolved)
+        return (resolved and resolved.until) or date.max
+
+    def causes(self, before: Entry | None = None) -> set[str]:
+        """The troubles that the team has been told of, in all or before an entry."""
+        told = self.all(Opened, Worsened)
+        return {cause for e in told if not before or e.seq < before.seq for cause in e.causes}
+
+    def alarms(self, period: PolicyPeriod) -> list[AlarmRaised]:
+        return [entry for entry in self.all(AlarmRaised) if entry.era == period]
+
+    def require(self, kind: type[Entry]) -> None:
+        if not self.allows(kind):
+            raise FairkeepError(f"{self.id} is already {self.state}")
+
+
+class Change(Subject):
+    """One proposed policy, and what became of it."""
+
+    transitions = OF_CHANGE
+
+    @property
+    def proposed(self) -> Proposed:
+        return cast(Proposed, self.entries[0])
+
+    @property
+    def method(self) -> str:
+        return self.proposed.method
+
+    @property
+    def version(self) -> str:
+        return self.proposed.version
+
+    @property
+    def sha256(self) -> str:
+        return self.proposed.sha256
+
+    @property
+    def requested_by(self) -> str:
+        return self.proposed.requested_by
+
+    @property
+    def report(self) -> Report:
+        return self.proposed.report
+
+    @property
+    def trigger(self) -> str:
+        return self.proposed.trigger
+
+    @property
+    def cause(self) -> str | None:
+        return self.proposed.cause
+
+    @property
+    def live_on(self) -> date | None:
+        live = self.last(WentLive)
+        return live.on if live else None
+
+    def require(self, kind: type[Entry]) -> None:
+        if not self.allows(kind):
+            now, needed = self.state.replace("_", " "), " or ".join(OF_CHANGE[kind].allowed_from)
+            done = "marked live" if kind is WentLive else kind.kind.replace("_", " ")
+            raise FairkeepError(f"{self.id} is {now}; only a change that is {needed} can be {done}")
+
+
+@dataclass(kw_only=True)
+class Record(Entries):
+    """A monitor's whole history."""
+
+    incidents: dict[str, Incident] = field(default_factory=dict)
+    changes: dict[str, Change] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, stored: Sequence[StoredEntry]) -> "Record":
+        record = cls()
+        for entry in filter(None, (decode(each.entry) for each in stored)):
+            record.add(entry)
+        return record
+
+    @classmethod
+    def load(cls, con: "DuckDBPyConnection") -> "Record":
+        return cls.of(stored_entries(con))
+
+    def add(self, entry: Entry) -> None:
+        if entry.incident and isinstance(entry, Opened):
+            self.incidents[entry.incident] = Incident(entry.incident)
+        if entry.change and isinstance(entry, Proposed):
+            self.changes[entry.change] = Change(entry.change)
+        for holder in (self, *self.subjects_of(entry)):
+            holder.entries.append(entry)
+
+    def subjects_of(self, entry: Entry) -> list[Incident | Change]:
+        found = self.incidents.get(entry.incident or ""), self.changes.get(entry.change or "")
+        return [subject for subject in found if subject]
+
+    def change(self, id: str) -> Change:
+        if id not in self.changes:
+            raise FairkeepError(f"no change {id!r}; `fairkeep status` lists the changes")
+        return self.changes[id]
+
+    def incident(self, id: str) -> Incident:
+        if id not in self.incidents:
+            raise FairkeepError(f"no incident {id!r}; `fairkeep status` lists the open ones")
+        return self.incidents[id]
+
+    def incidents_of(self, problem: Problem) -> list[Incident]:
+        return [incident for incident in self.incidents.values() if incident.problem is problem]
+
+    def open_incident(self, problem: Problem) -> Incident | None:
+        return next((each for each in self.incidents_of(problem) if each.is_open), None)
+
+    def changes_in(self, *states: Stage) -> list[Change]:
+        return [change for change in self.changes.values() if change.state in states]
+
+    @property
+    def exported(self) -> Change | None:
+        """The change whose policy a serving system should load."""
+        return next(reversed(self.changes_in(*IN_FORCE)), None)
+
+    @property
+    def periods(self) -> list[PolicyPeriod]:
+        periods = [PolicyPeriod()]
+        for entry in self.all(WentLive, RolledBack):
+            if isinstance(entry, WentLive):
+                if periods[-1].change == entry.change:
+                    periods.pop()  # A correction of the day.
+                periods.append(PolicyPeriod(entry.on, entry.change))
+            elif entry.on:
+                periods.append(PolicyPeriod(entry.on, entry.restored))
+        return periods
+
+    def period(self, day: date) -> PolicyPeriod:
+        return next(each for each in reversed(self.periods) if not each.start or each.start <= day)
+
+    def deciding(self, day: date) -> Change | None:
+        """The change whose policy was in use on that day; None for the team's own."""
+        return self.changes.get(self.period(day).change or "")

@@ -1,0 +1,168 @@
+"""The one way to write to a monitor's ledger: entries and their alerts commit together."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from datetime import date
+from functools import cache
+from importlib.metadata import version
+from typing import Any, cast
+
+from duckdb import DuckDBPyConnection
+
+from ..fairness.errors import FairkeepError
+from ..settings import Monitor
+from ..storage import chain, outbox
+from ..storage.last_run import load_last_run
+from ..storage.outbox import Alert
+from ..storage.policies import set_current
+from ..storage.published import mark_unpublished, to_json, unpublished_marks, write_file
+from ..storage.removals import publish_removals
+from ..storage.store import RUN_PATIENCE, open_store, transaction
+from .events import Entry, Opened, Problem, SettingsChanged, Superseded, decode, encode
+from .record import E, Record
+from .status import publish_status, summarize
+from .transitions import Stage
+from .verify import export_faults, ledger_faults
+
+_GATED_BY = frozenset(
+    {"groups", "bands", "segment", "tolerance", "max_accuracy_loss", "selection_rate"}
+)
+_version = cache(version)
+
+
+class Recorder:
+    """An open transaction on a monitor's ledger and outbox."""
+
+    def __init__(self, monitor: Monitor, con: DuckDBPyConnection, as_of: date | None) -> None:
+        self.monitor, self.con = monitor, con
+        self.stored = chain.stored_entries(con)
+        self.faults = ledger_faults(monitor, self.stored)
+        self.record = Record.of(self.stored)
+        self.last_run = load_last_run(con)
+        self.as_of = as_of or (self.last_run.as_of if self.last_run else monitor.today())
+        self._settings = _without_secrets(monitor.model_dump(mode="json"))
+        self._settings_hash = chain.digest(json.dumps(self._settings, sort_keys=True))
+
+    def note(self, entry: E) -> E:
+        """Appends an entry, if the transitions allow it, and returns it as stored."""
+        if not isinstance(entry, SettingsChanged):
+            self.note_settings()
+        if not entry.incident and (change := self.record.changes.get(entry.change or "")):
+            entry = replace(entry, incident=change.proposed.incident)
+        for subject in self.record.subjects_of(entry):
+            subject.require(type(entry))
+        head = chain.head_of(self.stored)
+        text = encode(
+            replace(
+                entry,
+                seq=head.seq + 1,
+                previous=head.hash,
+                as_of=self.as_of,
+                settings_hash=self._settings_hash,
+                code=_version("fairkeep"),
+            )
+        )
+        if (read_back := decode(text)) is None:  # It could never be corrected.
+            raise TypeError(f"a {entry.kind} entry would not be readable")
+        self.stored.append(chain.append(self.con, head.seq + 1, text))
+        self.record.add(read_back)
+        return cast(E, read_back)
+
+    def note_settings(self) -> None:
+        """Records the settings whenever they differ from the last recorded ones."""
+        last, settings = self.record.last(SettingsChanged), self._settings
+        if last is None:
+            self.note(SettingsChanged(reason="Monitoring began.", settings=settings))
+        elif last.settings_hash != self._settings_hash:
+            changed = [key for key, value in settings.items() if last.settings.get(key) != value]
+            self.note(SettingsChanged(reason=f"Changed: {', '.join(changed)}.", settings=settings))
+            if _GATED_BY.intersection(changed):
+                self.supersede("It was tested under other settings.")
+
+    def supersede(self, reason: str) -> None:
+        """Withdraws any open proposal, which the reason has put out of date."""
+        self.note_settings()  # Which may itself supersede it.
+        for change in self.record.changes_in(Stage.PROPOSED):
+            self.note(Superseded(reason=reason, change=change.id))
+
+    def open(self, problem: Problem, reason: str, causes: tuple[str, ...] = ()) -> Opened:
+        id = f"{self.monitor.name}-i{len(self.record.incidents) + 1}"
+        return self.note(Opened(reason=reason, incident=id, problem=problem, causes=causes))
+
+    def alert(self, entry: Entry, title: str, *lines: str) -> None:
+        """Queues a message about the entry, linked to its change or else to the monitor."""
+        name = self.monitor.name
+        page = f"changes/{entry.change}" if entry.change else f"monitors/{name}"
+        alert = Alert(
+            # The entry's own hash: a receiver's copy then vouches for the ledger up to there.
+            id=next(each.hash for each in reversed(self.stored) if each.seq == entry.seq),
+            monitor=name,
+            event=entry.kind,
+            title=f"{name}: {title}",
+            lines=tuple(line for line in lines if line),
+            link=f"{self.monitor.dashboard_url}/{page}",
+            at=entry.at,
+        )
+        outbox.enqueue(self.con, alert, entry.seq, self.monitor.alerts.variables)
+
+    def commit(self) -> None:
+        """Makes what was noted so far permanent."""
+        mark_unpublished(self.monitor)
+        self.con.commit()
+        self.con.begin()
+
+    def export_policy(self) -> None:
+        """Points the serving system at the approved policy. Commit the approval first.
+
+        If the ledger or the policy's files were altered, the pointer stays and the status says so.
+        """
+        approved = self.record.exported
+        if not self.faults:
+            with suppress(FairkeepError):
+                set_current(self.monitor.policies, approved and approved.sha256)
+
+    def publish(self) -> None:
+        """Writes the files that `fairkeep status` and the dashboard read."""
+        publish_removals(self.con, self.monitor)
+        whole = chain.publish_entries(self.monitor, self.stored) and not self.faults
+        intact = whole and not export_faults(self.monitor, self.record)
+        undelivered = outbox.undelivered(self.con)
+        publish_status(
+            self.monitor, summarize(self.record, load_last_run(self.con), undelivered, intact)
+        )
+
+
+@contextmanager
+def recording(
+    monitor: Monitor, as_of: date | None = None, wait: float = RUN_PATIENCE
+) -> Iterator[Recorder]:
+    """Keeps all that is noted inside, or nothing; then publishes the result for readers."""
+    with open_store(monitor, wait) as con:
+        recorder = Recorder(monitor, con, as_of)
+        if not recorder.stored and chain.noted_head(monitor) is None:
+            write_file(monitor.folder / "ledger.head", to_json(chain.Head()))
+        if unpublished_marks(monitor):  # The last writer was killed after its commit.
+            recorder.export_policy()
+            recorder.publish()
+        with transaction(con):
+            yield recorder
+            mark_unpublished(monitor)
+        recorder.publish()
+        marks = unpublished_marks(monitor)
+    # Closing the store finishes any erasure, so the marks stay until then.
+    for mark in marks:
+        mark.unlink(missing_ok=True)
+
+
+def _without_secrets(value: Any) -> Any:
+    """The settings, less any password or token written into an address."""
+    if isinstance(value, dict):
+        return {key: _without_secrets(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_secrets(item) for item in value]
+    if isinstance(value, str) and "://" in value:
+        return re.sub(r"(?<=://)[^/\s]*@|\?\S*=\S*", "", value)
+    return value

@@ -1,0 +1,108 @@
+"""`@task`: Prefect's decorator, applied on the first call from a flow run.
+
+Importing Prefect takes a second and calling one of its tasks starts a server. `fairkeep run` and
+the dashboard need neither, so outside a flow run a task is a plain call with the same retries.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property, wraps
+from typing import Any, Generic, ParamSpec, TypeVar
+
+from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_fixed
+
+from ..fairness.data import Spread
+from ..fairness.errors import FairkeepError
+from ..settings import Monitor
+from .failures import TransientError, UnexpectedError, with_saved_trace, without_rows
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+HOUR = 3600
+RETRY_SECONDS = (1, 5)
+
+
+@dataclass(frozen=True)
+class RunContext:
+    """What tasks need and Prefect must not store."""
+
+    progress: Callable[[str], None] = lambda message: None
+    executor: Spread = map
+    """A `map`, which runs on the Dask cluster if there is one."""
+    in_prefect: bool = False
+
+
+_context: ContextVar[RunContext | None] = ContextVar("run", default=None)
+
+
+def context() -> RunContext:
+    return _context.get() or RunContext()
+
+
+@contextmanager
+def run_context(run: RunContext) -> Iterator[None]:
+    token = _context.set(run)
+    try:
+        yield
+    finally:
+        _context.reset(token)
+
+
+def compute(work: Callable[[Any], T], given: Any) -> T:
+    """Calls a function that touches no file: on the cluster, if there is one."""
+    return next(iter(context().executor(work, [given])))
+
+
+def task(
+    name: str, *, timeout_seconds: int = 2 * HOUR
+) -> Callable[[Callable[P, T]], "DeclaredTask[P, T]"]:
+    """Declares a step. It takes the monitor first, returns no row, and is safe to repeat."""
+    return lambda fn: DeclaredTask(fn, name, timeout_seconds)
+
+
+class DeclaredTask(Generic[P, T]):
+    def __init__(self, fn: Callable[P, T], name: str, timeout_seconds: int) -> None:
+        @wraps(fn)
+        def guarded(monitor: Monitor, *args: Any, **kwargs: Any) -> T:
+            try:
+                return without_rows(fn, monitor, *args, **kwargs)
+            except UnexpectedError as error:
+                raise with_saved_trace(monitor, name, error) from None
+
+        self.fn, self.name, self.timeout_seconds = guarded, name, timeout_seconds
+
+    def __call__(self, *args: P.args, wait_for: Any = None, **kwargs: P.kwargs) -> T:  # pyright: ignore[reportGeneralTypeIssues]
+        monitor: Any = args[0]
+        if not context().in_prefect:
+            context().progress(f"{monitor.name}: {self.name}")
+            return Retrying(
+                retry=retry_if_exception_type(TransientError),
+                stop=stop_after_attempt(1 + len(RETRY_SECONDS)),
+                wait=wait_chain(*map(wait_fixed, RETRY_SECONDS)),
+                reraise=True,
+            )(self.fn, *args, **kwargs)
+        try:
+            return self._prefect_task(*args, wait_for=wait_for, **kwargs)
+        except TimeoutError:
+            hours = self.timeout_seconds / HOUR
+            raise FairkeepError(f'the step "{self.name}" took over {hours:g} hours') from None
+
+    @cached_property
+    def _prefect_task(self) -> Callable[..., Any]:
+        from prefect import Task
+        from prefect.cache_policies import NO_CACHE
+
+        return Task(
+            self.fn,
+            name=self.name,
+            task_run_name=f"{{monitor.name}}: {self.name}",
+            retries=len(RETRY_SECONDS),
+            retry_delay_seconds=list(RETRY_SECONDS),
+            retry_condition_fn=lambda task, run, state: isinstance(state.data, TransientError),
+            timeout_seconds=self.timeout_seconds,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+        )
