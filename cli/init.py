@@ -160,7 +160,7 @@ class SettingsDraft:
             self.lines.append("# features = []  # the model's inputs, to explain drift and retrain")
 
     def _id(self, named: dict[str, list[ColumnProfile]], time: ColumnProfile | None) -> None:
-        # The public HMDA files have no id, and any column of theirs that looks like one is none.
+        # The public HMDA files have no id, though some of their columns look like one.
         found = named["id"] or ([] if self.is_hmda else self._suggested("id", 1))
         if not found:
             self.lines.append('# id = "..."  # lets a decision be corrected, or be sent twice')

@@ -63,7 +63,7 @@ class Access:
         self._failures: deque[tuple[float, str]] = deque(maxlen=_FAILURES_KEPT)
 
     def knows_host(self, request: Request) -> bool:
-        """Another name may be a stranger's, pointed at this machine to read its pages."""
+        """Refuses other host names, which DNS rebinding could point at this machine."""
         named = re.fullmatch(r"(?:\[([\da-f:.]+)\]|([\w.-]+))(?::\d+)?", _host(request))
         name = named and (named[1] or named[2])
         reached = request.scope["server"][0]

@@ -62,7 +62,7 @@ class Snapshot:
 
     @property
     def neglected(self) -> bool:
-        """Whether runs have stopped, which no run can report."""
+        """Whether the nightly runs have stopped. Only a reader can notice that."""
         ran_at = self.status.ran_at
         return bool(ran_at and (datetime.now(UTC) - ran_at).days > self.monitor.stale_after_days)
 

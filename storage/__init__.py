@@ -1,1 +1,1 @@
-"""All SQL and files: readers, the store, the ledger and policies."""
+"""All SQL and files: readers, the store, the hash chain and policy files."""

@@ -1,4 +1,4 @@
-"""Keeps the counts and score histograms equal to the stored rows, recounting only stale days."""
+"""Keeps the counts and score histograms equal to the stored rows, recounting only dirty days."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -124,7 +124,7 @@ def _spans(days: set[date]) -> list[Span]:
 
 
 def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> bool:
-    """Takes from the log's first decisions what must not depend on how rows were batched.
+    """Fixes the score bins, the median and the feature types from the log's first decisions.
 
     Returns whether the score bins or the median changed.
     """
@@ -175,7 +175,7 @@ def is_text(numbers: int, words: int) -> bool:
 
 def band(values: pa.ChunkedArray, name: str, monitor: Monitor) -> pd.Categorical:
     edges = monitor.bands[name]
-    # An edge among the values keeps a day of nothing but words from being refused.
+    # An added number keeps a day that has only words in the column from being refused.
     spelt = pa.chunked_array([*values.chunks, pa.array([str(edges[0])])]).to_pandas()
     known = without_unknown(spelt, name, monitor)
     return as_groups(known, bands=edges, missing=monitor.missing, attribute=True)[:-1]

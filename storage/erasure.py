@@ -45,7 +45,7 @@ def forget(
         [value],
     )
     if kind == "id" and has_people:
-        # What a feed says about the person goes with their last decision.
+        # A person's attributes and outcomes are erased when their last decision is.
         con.execute(
             """INSERT INTO leaving SELECT 'fed', person FROM decisions
             WHERE person IN (SELECT person FROM decisions WHERE id = ?)

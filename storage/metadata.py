@@ -1,4 +1,4 @@
-"""What the stored rows and counts rest on, and how the store follows a change of settings."""
+"""The settings and learnt values under which the stored rows and counts were made."""
 
 from dataclasses import dataclass, field
 from datetime import date

@@ -239,7 +239,7 @@ def shared_columns(
 
 
 def _categories(seen: dict[str, int], field: Field, monitor: Monitor) -> pd.Categorical:
-    """The category of each stored value, and then of none. Rare text is no group or segment."""
+    """The category code of each stored value, and last of NULL. Rare text counts as unknown."""
     values, rows = pd.Series([*seen, None], dtype=object), [*seen.values(), 0]
     if field.attribute:
         values = without_unknown(values, field.column, monitor)

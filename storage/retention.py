@@ -59,7 +59,7 @@ def expire(
 
 
 def _blur(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> None:
-    """Takes out of the expired days' counts what a count of a few people would still reveal."""
+    """Removes from the expired days' counts the scores and labels that could identify a person."""
     days = f"day >= '{basis.blurred_to or date.min}' AND day < '{basis.kept_from or date.min}'"
     con.execute(
         f"""UPDATE histogram SET score = bin.mean FROM (

@@ -27,7 +27,7 @@ class Reviewer:
     key: str | None = None
     """The hash of their key; None for someone who has only been given links."""
     added: datetime = field(default_factory=_now)
-    """Also tells them from a namesake who was removed, whose sessions must stay ended."""
+    """Distinguishes them from a removed reviewer of the same name, whose sessions have ended."""
     links: dict[str, datetime] = field(default_factory=dict)
     """When each unused link expires, by its hash."""
 

@@ -73,7 +73,7 @@ def _to_version_2(con: DuckDBPyConnection) -> None:
         ).fetchall()[0][0]
     for (text,) in con.execute("SELECT value FROM basis").fetchall():
         basis = json.loads(text)
-        # What version 1 took for granted stays as it was learnt.
+        # A running monitor keeps the unfavorable values and score direction that it had.
         verdicts = {"decision", "outcome", "recommended"} & basis["labels"].keys()
         basis["learnt"] = {name: list(basis["labels"][name]) for name in verdicts}
         basis["favorable"] = "high"

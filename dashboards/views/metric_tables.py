@@ -65,7 +65,7 @@ def check_tables(
 
 def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]:
     single = [each for each in measurement.groups if len(each.by) == 1]
-    if len(single) > PAGE_ROWS:  # Those that a page cuts off must not be the worst.
+    if len(single) > PAGE_ROWS:  # Worst first, since a page shows only so many.
         single.sort(key=_lowest_first)
     crossed = sorted((each for each in measurement.groups if len(each.by) > 1), key=_lowest_first)
     everyone = (*single, *crossed)

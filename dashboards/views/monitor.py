@@ -107,7 +107,7 @@ class MonitorView:
 
     @cached_property
     def alarms(self) -> list[Alarm]:
-        """Those of every era."""
+        """Those of every policy period."""
         found = _alarms(self.snapshot.record.entries)
         found += self.figures.watch.alarms if self.figures else ()
         return list({alarm.key: alarm for alarm in found}.values())

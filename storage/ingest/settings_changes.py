@@ -54,7 +54,7 @@ def adapt(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, today
 
 
 class _Grace:
-    """Keeps each erasure waiting from the first run that called for it."""
+    """Delays each erasure by a week from the first run that called for it."""
 
     def __init__(self, announced: dict[str, date], today: date) -> None:
         self.announced, self.today = announced, today
@@ -105,7 +105,7 @@ def _fit(
     spared: set[str],
     grace: _Grace,
 ) -> None:
-    """Adds and drops columns of tables that share them. The first holds whatever is at stake."""
+    """Adds and drops columns of tables that share them. The first is checked for data."""
     present = columns_of(con, tables[0])
     for name in (name for name in wanted if name not in present):
         for table in tables:

@@ -18,8 +18,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 @pytest.mark.parametrize("archive", sorted(FIXTURES.glob("*.tar.*")), ids=lambda path: path.name)
 def test_a_released_entry_reads_as_its_type_and_loses_nothing(archive):
     with tarfile.open(archive) as project:
-        [copy] = [name for name in project.getnames() if name.endswith("ledger.jsonl")]
-        texts = [json.loads(line)["entry"] for line in project.extractfile(copy)]
+        copies = [name for name in project.getnames() if name.endswith("ledger.jsonl")]
+        texts = [json.loads(line)["entry"] for name in copies for line in project.extractfile(name)]
     assert len(texts) > 1
     for text in texts:
         stored, again = json.loads(text), json.loads(events.encode(events.decode(text)))

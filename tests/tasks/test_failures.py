@@ -23,6 +23,7 @@ def explode(counts):
 @pytest.fixture
 def trace(employer, monkeypatch):
     """The file that a failed night names."""
+    employer.configure("retention_days = 30")
     employer.work(2, n=500)
     with monkeypatch.context() as patch:
         patch.setattr(measure, "_run_detector", explode)
@@ -48,7 +49,6 @@ def test_forgetting_clears_traces_even_of_a_row_that_was_never_stored(trace, emp
 
 
 def test_retention_clears_a_trace_as_old_as_the_rows_it_would_erase(trace, employer):
-    employer.configure("retention_days = 30")
     employer.night()
     assert trace.exists()
     os.utime(trace, (0, 0))
