@@ -24,7 +24,13 @@ from fairkeep.fairness.metrics.limits import limits_of
 from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.mitigations.training import Training
 from fairkeep.fairness.policy.policy import Policy
-from fairkeep.fairness.repair.candidates import UNMITIGATED, CandidateSpec, Fitter, apply, jobs
+from fairkeep.fairness.repair.candidates import (
+    UNMITIGATED,
+    CandidateSpec,
+    Fitter,
+    apply,
+    candidate_specs,
+)
 from fairkeep.fairness.tolerance import Tolerance
 from fairkeep.simulation.world import FEATURES, World
 
@@ -105,11 +111,11 @@ def ours(training: Training, test: Decisions) -> Iterator[dict[str, object]]:
     for aim in GAPS:
         limits = limits_of(Tolerance(**{aim: 0.1}))
         fitter = Fitter(Training(rows=rows, limits=limits, selection_rate=rate), rows, base)
-        for job in [CandidateSpec(UNMITIGATED, 0), *jobs(MITIGATIONS, None)]:
+        for spec in [CandidateSpec(UNMITIGATED, 0), *candidate_specs(MITIGATIONS, None)]:
             started = time.process_time()
-            if not isinstance(fitted := fitter(job), str):
+            if not isinstance(fitted := fitter(spec), str):
                 seconds, made = time.process_time() - started, apply(fitted.policy, test)
-                about = {"method": job.method, "strength": job.strength, "seconds": seconds}
+                about = {"method": spec.method, "strength": spec.strength, "seconds": seconds}
                 yield about | {"aim": aim} | figures(test, made.selected, made.scores)
         for tolerance in (0, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1):
             fitted = fit_thresholds(scores, rows.groups, rows.outcome, aim, tolerance)

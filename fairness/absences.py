@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 
 from .data import UNKNOWN, Bools, Counts, Floats
-from .groupings import families
+from .groupings import groupings
 from .metrics.intervals import divide
 from .metrics.results import BlindSpot
 from .tolerance import Tolerance
@@ -51,9 +51,9 @@ def absences(
             return None
         return _last_usual_day(days[among], own[among], week < start)
 
-    for family in families(counts, main_only=True):
-        by_day = family.add_up(counts.n, place, len(days))
-        for group, own in zip(family.groups, by_day, strict=False):
+    for grouping in groupings(counts, main_only=True):
+        by_day = grouping.add_up(counts.n, place, len(days))
+        for group, own in zip(grouping.groups, by_day, strict=False):
             if since := last_day_of(own):
                 sentence = f"After {since}, {group.label} has all but vanished from the decisions."
                 yield BlindSpot(f"{group.label} has vanished", f"{sentence} {_FIX}", group, since)

@@ -21,7 +21,7 @@ import numpy as np
 
 from .absences import absences
 from .data import UNKNOWN, Bools, Counts, Excluded, Floats
-from .groupings import Grouping, families
+from .groupings import Grouping, groupings
 from .metrics.intervals import Z95, Bounds, complement, difference, divide, rate, ratio
 from .metrics.limits import Limit, limits_of, rows_behind
 from .metrics.rates import may_be_reference
@@ -60,7 +60,7 @@ def blind_spots(
     spans = [days for days in _RECENT_DAYS if days < min(whole, window_days or 0)]
     spans.append(window_days or whole)
     is_baseline = (source == 0) & (day < first + np.timedelta64(_BASELINE_DAYS, "D"))
-    compared = list(families(table, main_only=not excluded))
+    compared = list(groupings(table, main_only=not excluded))
 
     for limit in limits_of(tolerance):
         weights, end = table.n, last
@@ -71,20 +71,24 @@ def blind_spots(
             weights = weights * ((day <= end) | (end == last))
         age = (end - day).astype(np.int64)
         slots = (np.searchsorted(spans, age, "right") * len(parts) + source) * 2 + table.selected
-        for family in compared:
+        for grouping in compared:
             if (
-                not family.is_main
-                and np.sum(weights[family.rows] * (source[family.rows] > 0)) < _FEWEST_ROWS
+                not grouping.is_main
+                and np.sum(weights[grouping.rows] * (source[grouping.rows] > 0)) < _FEWEST_ROWS
             ):
                 continue
-            shape = (len(family.groups) + 1, len(spans) + 1, len(parts), 2)
+            shape = (len(grouping.groups) + 1, len(spans) + 1, len(parts), 2)
             sums = (
-                family.add_up(weights, slots, int(np.prod(shape[1:]))).reshape(shape).cumsum(axis=1)
+                grouping.add_up(weights, slots, int(np.prod(shape[1:])))
+                .reshape(shape)
+                .cumsum(axis=1)
             )
-            baseline = family.add_up(weights * is_baseline, table.selected.astype(np.int64), 2)
+            baseline = grouping.add_up(weights * is_baseline, table.selected.astype(np.int64), 2)
             for at, days in reversed(list(enumerate(spans))):
-                period = _Period(limit, family, sums[:, at], days, is_window=days == spans[-1])
-                found += period.findings(excluded, baseline)
+                recent = _RecentRows(
+                    limit, grouping, sums[:, at], days, is_window=days == spans[-1]
+                )
+                found += recent.findings(excluded, baseline)
     # For each cause, the longest period speaks, and lost rejections before lost selections.
     spots = {}
     for finding in sorted(found, key=lambda finding: not finding.lowers_group):
@@ -122,11 +126,11 @@ class _Addition:
 
 
 @dataclass(frozen=True)
-class _Period:
-    """One limit on one family, over the latest `days`."""
+class _RecentRows:
+    """One limit on one grouping, over the latest `days`."""
 
     limit: Limit
-    family: Grouping
+    grouping: Grouping
     sums: Floats
     """Shape (groups and then unknown, counted rows and then each exclusion, unfavorable or not)."""
     days: int
@@ -143,7 +147,7 @@ class _Period:
     @property
     def suspects(self) -> Bools:
         """The groups to which rows of no known group might belong. A tiny one proves anything."""
-        return may_be_reference(self.n, self.n.sum()) & self.family.is_main
+        return may_be_reference(self.n, self.n.sum()) & self.grouping.is_main
 
     def findings(self, excluded: Sequence[Excluded], baseline: Floats) -> Iterator[_Finding]:
         if not self.n.any():
@@ -153,7 +157,7 @@ class _Period:
             for at, each in enumerate(excluded, start=1)
             if self.sums[:, at].any()
         ]
-        if self.family.is_main and self.sums[-1, 0].any():
+        if self.grouping.is_main and self.sums[-1, 0].any():
             additions.append(self._unknown(baseline))
         additions = [each for each in additions if each.own_n.any() or each.their_n.any()]
         alone = [found for each in additions if (found := self._hidden(each, each.sums))]
@@ -209,7 +213,7 @@ class _Period:
         if grown > 0:
             fall = (then.value - now.value)[:-1] * (lost > 0) * everyone
             rejections = rejections.clip(np.minimum(fall, surplus_rejections(usual)))
-        name = self.family.attributes[0]
+        name = self.grouping.attributes[0]
         return _Addition(
             f"{name} is unknown",
             f"{self._rows(unknown)} in no group, because {name} is unknown",
@@ -227,7 +231,7 @@ class _Period:
         before, after = self._gaps(counted, Z95), self._gaps(completed, _SURE)
         moved = ~(after.value - before.value < limit.largest_gap / 4)
         hidden = moved & (after.low > limit.largest_gap) & ~(before.low > limit.largest_gap)
-        if self.is_window and self.family.is_main:
+        if self.is_window and self.grouping.is_main:
             hidden |= (before.high <= limit.largest_gap) & (after.value > limit.largest_gap)
         sizes = self.sums[:-1].sum(axis=(1, 2))
         hidden &= may_be_reference(sizes, sizes.sum()) & ~np.eye(len(sizes), dtype=bool)
@@ -237,7 +241,9 @@ class _Period:
         among = lowered if lowered.any() else hidden
         pair = np.array(np.unravel_index(np.where(among, after.value, -1).argmax(), hidden.shape))
         # A name that no counted row has may be any text from a broken row.
-        group, other = (self.family.groups[g].label if self.n[g] else "another group" for g in pair)
+        group, other = (
+            self.grouping.groups[g].label if self.n[g] else "another group" for g in pair
+        )
         gap = "too far below"
         if sizes[pair].min() >= SMALL_CELL:
             figure = limit.figure(after).value[*pair]

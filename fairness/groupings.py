@@ -49,7 +49,7 @@ class Grouping:
         return sums.astype(float, copy=False).reshape(-1, size)
 
 
-def families(table: Table, *, main_only: bool = False) -> Iterator[Grouping]:
+def groupings(table: Table, *, main_only: bool = False) -> Iterator[Grouping]:
     """Each attribute, their intersections, and each attribute within each segment.
 
     Up to three attributes are crossed in every way; more are crossed in pairs.

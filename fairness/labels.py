@@ -1,4 +1,4 @@
-"""Reads group names and yes/no values the same way, however a log spells them."""
+"""Reads group names and yes/no values the same way, however a log breaches them."""
 
 import re
 import unicodedata

@@ -1,4 +1,4 @@
-"""Finds the spells in which one group was shown to lie too far below one reference."""
+"""Finds the breaches in which one group was shown to lie too far below one reference."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -28,15 +28,15 @@ class BreachInterval:
     recovered: date | None
     """About when the gap closed again."""
     rank: tuple[bool, float]
-    """Of spells that begin on one day, the lowest speaks for the episode."""
+    """Of breaches that begin on one day, the lowest speaks for the episode."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Detector:
-    """One limit on one family, over an era's days."""
+    """One limit on one grouping, over an era's days."""
 
     limit: Limit
-    family: Grouping
+    grouping: Grouping
     tally: Tally
     days: NDArray[np.datetime64]
     share: Floats
@@ -47,32 +47,32 @@ class Detector:
     """The groups whose rows have stopped arriving, unexplained; None stands for everyone's."""
 
     def run(self) -> tuple[list[BreachInterval], Floats]:
-        """The spells, and each day's strongest log evidence outside them; 0 is the line."""
-        spells: list[BreachInterval] = []
-        if len(self.family.groups) < 2:
-            return spells, np.full(len(self.days), -np.inf)
+        """The breaches, and each day's strongest log evidence outside them; 0 is the line."""
+        breaches: list[BreachInterval] = []
+        if len(self.grouping.groups) < 2:
+            return breaches, np.full(len(self.days), -np.inf)
         rounds = Rounds.of(self.limit, self.tally)
         budget = daily_budget(self.days.astype(np.int64)) * self.false_alarm_rate
-        family_budget, whole_budget = rounds.pooled(budget * self.share), rounds.pooled(budget)
+        grouping_budget, whole_budget = rounds.pooled(budget * self.share), rounds.pooled(budget)
         pairs, weights = rounds.pairs(), rounds.weights()
         strongest = np.full(len(rounds.ends), -np.inf)
         step = max(_CHUNK // max(len(rounds.ends), 1), 1)
         for start in range(0, len(pairs), step):
             chunk = pairs[start : start + step]
-            stakes = rounds.stakes(chunk[:, 0], chunk[:, 1], *weights) * family_budget
+            stakes = rounds.stakes(chunk[:, 0], chunk[:, 1], *weights) * grouping_budget
             log_e = rounds.log_e(chunk[:, 0], chunk[:, 1])
             worth = log_worth(stakes, log_e, floor=np.log(self.false_alarm_rate / 365))
             for at in np.flatnonzero((worth >= 0).any(axis=1)):
                 found = self._follow(
                     rounds, chunk[at], stakes[at], whole_budget, log_e[at], worth[at]
                 )
-                spells += found
+                breaches += found
             worth[~rounds.current(chunk[:, 0], chunk[:, 1])] = -np.inf
             strongest = np.maximum(strongest, worth.max(axis=0))
         latest = np.searchsorted(rounds.ends, np.arange(len(self.days)), side="right")
         age = self.days - np.append(self.days[0], self.days[rounds.ends])[latest]
         fresh = age.astype(np.int64) <= self.window_days
-        return spells, np.where(fresh, np.append(-np.inf, strongest)[latest], -np.inf)
+        return breaches, np.where(fresh, np.append(-np.inf, strongest)[latest], -np.inf)
 
     def _follow(
         self,
@@ -97,7 +97,7 @@ class Detector:
                 recovered = starts[after + change_point(back[:, after : after + shown + 1])]
             alarm = self._alarm(pair, onset, rounds.ends[raised], recovered, cleared, was_within)
             alarm = replace(alarm, departed=cleared is not None and cleared == gone)
-            rank = not self.family.is_main, -float(worth[raised])
+            rank = not self.grouping.is_main, -float(worth[raised])
             yield BreachInterval(
                 alarm, None if recovered is None else self.days[recovered].item(), rank
             )
@@ -110,7 +110,7 @@ class Detector:
 
     def _gone(self, pair: Ints, since: int) -> int | None:
         """The day by which either group had left for good: a window without it, and no return."""
-        groups = [self.family.groups[one] for one in pair]
+        groups = [self.grouping.groups[one] for one in pair]
         if any(whole is None or g.is_part_of(whole) for whole in self.missed for g in groups):
             return None
         # A pause of the whole feed counts for a week at most.
@@ -142,7 +142,7 @@ class Detector:
         )
         hits, n = during.trials(limit.metric)
         their_rate = hits[1] / max(n[1], 1)
-        group, reference = (self.family.groups[one] for one in pair)
+        group, reference = (self.grouping.groups[one] for one in pair)
         day = self.days[raised].item()
         return Alarm(
             key=f"{limit.definition}-{day}",

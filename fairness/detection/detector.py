@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..data import Counts, Floats
 from ..errors import FairkeepError
-from ..groupings import families
+from ..groupings import groupings
 from ..metrics.checks import judge, overall
 from ..metrics.limits import limits_of
 from ..metrics.rates import Tally, outcome_slots
@@ -47,37 +47,37 @@ def watch(
     days, day_of_row = np.unique(counts.day.astype("datetime64[D]"), return_inverse=True)
     slots = outcome_slots(counts, matured_until) + 8 * day_of_row
     volume = np.bincount(day_of_row, counts.n)
-    tallies = [(one, Tally.of(one, counts, slots, max(len(days), 1))) for one in families(counts)]
-    watched = limits_of(tolerance)
-    definitions = len({limit.definition for limit in watched})
+    tallies = [(one, Tally.of(one, counts, slots, max(len(days), 1))) for one in groupings(counts)]
+    limits = limits_of(tolerance)
+    definitions = len({limit.definition for limit in limits})
 
     alarms: list[Alarm] = []
     checks, evidence = [], []
     for definition in tolerance.limits:
-        own = [limit for limit in watched if limit.definition is definition and len(days)]
-        spells, strongest = [], np.full(len(days), -np.inf)
+        own = [limit for limit in limits if limit.definition is definition and len(days)]
+        breaches, strongest = [], np.full(len(days), -np.inf)
         for limit in own:
-            for family, tally in tallies:
+            for grouping, tally in tallies:
                 found, daily = Detector(
                     limit=limit,
-                    family=family,
+                    grouping=grouping,
                     tally=tally,
                     days=days,
-                    share=family.share * tally.rows / volume / len(own) / definitions,
+                    share=grouping.share * tally.rows / volume / len(own) / definitions,
                     false_alarm_rate=false_alarm_rate,
                     window_days=window_days,
                     missed=tuple(spot.group for spot in blind_spots if spot.since),
                 ).run()
-                spells += found
+                breaches += found
                 strongest = np.maximum(strongest, daily)
-        episodes = list(_episodes(spells))
+        episodes = list(_episodes(breaches))
         alarms += episodes
         until = matured_until if definition.needs_outcomes else None
-        window = _window(days, window_days, until, _turning_point(spells, episodes))
+        window = _window(days, window_days, until, _turning_point(breaches, episodes))
         check = judge(
             definition,
             tolerance,
-            [(family, tally.pooled(window)) for family, tally in tallies],
+            [(grouping, tally.pooled(window)) for grouping, tally in tallies],
             individual=individual,
             blind=bool(blind_spots),
             false_alarm_rate=false_alarm_rate / max(definitions, 1),
@@ -97,43 +97,43 @@ def watch(
     )
 
 
-def _episodes(spells: list[BreachInterval]) -> Iterator[Alarm]:
-    """Overlapping spells are one episode, which lasts until the last of them is cleared."""
+def _episodes(breaches: list[BreachInterval]) -> Iterator[Alarm]:
+    """Overlapping breaches are one episode, which lasts until the last of them is cleared."""
     runs: list[list[Alarm]] = []
     until = date.min
-    for spell in sorted(spells, key=lambda spell: (spell.alarm.date, spell.rank)):
-        if spell.alarm.date > until or not runs:
+    for breach in sorted(breaches, key=lambda breach: (breach.alarm.date, breach.rank)):
+        if breach.alarm.date > until or not runs:
             runs.append([])
-        runs[-1].append(spell.alarm)
-        until = max(until, spell.alarm.cleared or date.max)
+        runs[-1].append(breach.alarm)
+        until = max(until, breach.alarm.cleared or date.max)
     for run in runs:
-        standing: dict[Group, Alarm] = {}
+        still_open: dict[Group, Alarm] = {}
         for one in run:
             if one.cleared is None:
-                standing.setdefault(one.group, one)
+                still_open.setdefault(one.group, one)
         # A whole group speaks for its parts.
         wholes = [
             one
-            for group, one in standing.items()
-            if not any(group != other and group.is_part_of(other) for other in standing)
+            for group, one in still_open.items()
+            if not any(group != other and group.is_part_of(other) for other in still_open)
         ]
-        speaker, *joined = wholes or run[:1]
+        lead, *joined = wholes or run[:1]
         groups = dict.fromkeys(one.group for one in run)
         yield replace(
-            speaker,
+            lead,
             key=run[0].key,
             date=run[0].date,
-            others=tuple(group for group in groups if group != speaker.group),
+            others=tuple(group for group in groups if group != lead.group),
             joined=tuple(joined),
-            cleared=None if standing else max(one.cleared for one in run if one.cleared),
+            cleared=None if still_open else max(one.cleared for one in run if one.cleared),
         )
 
 
-def _turning_point(spells: list[BreachInterval], episodes: list[Alarm]) -> date:
+def _turning_point(breaches: list[BreachInterval], episodes: list[Alarm]) -> date:
     """The open breach's onset, or the last one's end. Earlier days say little of today."""
     if episodes and episodes[-1].cleared is None:
         return episodes[-1].onset
-    return max((spell.recovered for spell in spells if spell.recovered), default=date.min)
+    return max((breach.recovered for breach in breaches if breach.recovered), default=date.min)
 
 
 def _window(days: NDArray[np.datetime64], length: int, until: date | None, since: date) -> slice:

@@ -68,7 +68,7 @@ def change_point(log_e: Floats) -> int:
 
 @dataclass(frozen=True)
 class Rounds:
-    """A family's first decisions for one limit. Arrays of groups have shape (groups, rounds)."""
+    """A grouping's first decisions for one limit. Arrays of groups have shape (groups, rounds)."""
 
     limit: Limit
     ends: Ints
@@ -115,7 +115,7 @@ class Rounds:
         return weight, (as_reference * (weight.sum(axis=0) - weight)).sum(axis=0)
 
     def stakes(self, group: Ints, other: Ints, weight: Floats, total: Floats) -> Floats:
-        """Each comparison's share of its family's budget. All comparisons' add up to 1 or less."""
+        """Each comparison's share of its grouping's budget. The shares add up to at most 1."""
         share = weight[group] * weight[other] * self.eligible[other] / np.maximum(total, 1e-9)
         # Of a pair's two directions, lean toward the group that has lately been behind.
         hits, n = self.past_hits, self.past_n

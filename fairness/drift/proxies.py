@@ -6,7 +6,7 @@ import numpy as np
 
 from ..data import Decisions, Floats
 from ..features import levels
-from ..groupings import families
+from ..groupings import groupings
 from ..metrics.intervals import rate
 from .results import Missingness, Proxy
 
@@ -18,10 +18,10 @@ def proxies(decisions: Decisions) -> tuple[Proxy, ...]:
     coded = {str(name): levels(values) for name, values in decisions.features.items()}
     ones = np.ones(len(decisions))
     found = [
-        Proxy(family.attributes[0], name, strength)
-        for family in families(decisions, main_only=True)
+        Proxy(grouping.attributes[0], name, strength)
+        for grouping in groupings(decisions, main_only=True)
         for name, codes in coded.items()
-        if (strength := _cramers_v(family.add_up(ones, codes, codes.max(initial=0) + 1)[:-1]))
+        if (strength := _cramers_v(grouping.add_up(ones, codes, codes.max(initial=0) + 1)[:-1]))
         >= _WEAKEST_PROXY
     ]
     return tuple(sorted(found, key=lambda proxy: -proxy.strength))
@@ -31,13 +31,13 @@ def missingness(decisions: Decisions) -> tuple[Missingness, ...]:
     """Each group's share of missing values, for each feature that has any."""
     gaps = {str(name): values.isna().to_numpy() for name, values in decisions.features.items()}
     ones, found = np.ones(len(decisions)), []
-    for family in families(decisions, main_only=True):
+    for grouping in groupings(decisions, main_only=True):
         for name in (name for name, missing in gaps.items() if missing.any()):
-            table = family.add_up(ones, gaps[name].astype(np.int64), 2)
+            table = grouping.add_up(ones, gaps[name].astype(np.int64), 2)
             shares = rate(table[:, 1], table.sum(axis=1))
             found += [
                 Missingness(group, name, share)
-                for place, group in enumerate(family.groups)
+                for place, group in enumerate(grouping.groups)
                 if (share := shares.estimate(place))
             ]
     return tuple(found)

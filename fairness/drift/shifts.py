@@ -8,7 +8,7 @@ from math import asin, log, sqrt
 import numpy as np
 
 from ..data import Counts, Floats
-from ..groupings import families
+from ..groupings import groupings
 from ..metrics.intervals import Bounds, difference
 from ..metrics.rates import UNREPORTED, Tally, one_sided, outcome_slots
 from ..metrics.results import SMALL_CELL, Group
@@ -47,11 +47,14 @@ def shifts(
 
 def _base_rates(counts: Counts, matured_until: date | None) -> dict[Group, tuple[Bounds, float]]:
     slots, found = outcome_slots(counts, matured_until), {}
-    for family in families(counts, main_only=True):
-        tally = Tally.of(family, counts, slots).pooled()
+    for grouping in groupings(counts, main_only=True):
+        tally = Tally.of(grouping, counts, slots).pooled()
         rates, (_, n) = tally.rates("base_rate"), tally.trials("base_rate", first=True)
         for place in np.flatnonzero(n >= SMALL_CELL):
-            found[family.groups[place]] = Bounds(*(part[place] for part in rates)), float(n[place])
+            found[grouping.groups[place]] = (
+                Bounds(*(part[place] for part in rates)),
+                float(n[place]),
+            )
     return found
 
 
@@ -116,9 +119,9 @@ def _distributions(
     """Each group's share in each bin, its mean, its variance and its first decisions."""
     bins, centre = np.searchsorted(edges, low, side="right") - 1, score[0]
     found = {}
-    for family in families(counts, main_only=True):
+    for grouping in groupings(counts, main_only=True):
         n, first, total, squares = (
-            family.add_up(weights, bins, len(edges))
+            grouping.add_up(weights, bins, len(edges))
             for weights in (
                 counts.n,
                 counts.first,
@@ -126,7 +129,7 @@ def _distributions(
                 counts.n * (score - centre) ** 2,
             )
         )
-        for place, group in enumerate(family.groups):
+        for place, group in enumerate(grouping.groups):
             size = n[place].sum()
             if first[place].sum() < SMALL_CELL:
                 continue

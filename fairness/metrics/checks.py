@@ -24,7 +24,7 @@ def judge(
     blind: bool = False,
     false_alarm_rate: float | None = None,
 ) -> Check:
-    """One definition's verdict on each family's pooled tally.
+    """One definition's verdict on each grouping's pooled tally.
 
     Outside: some gap's interval lies beyond the limit, allowing for the number of comparisons.
     Within: every interval lies inside, but for minor groups whose gap could well be none,
@@ -41,28 +41,28 @@ def judge(
         )
     rows = max(float(tally.rows) for _, tally in tallies)
     own = limits_for(definition, value)
-    standings: list[GroupResult] = []
+    results: list[GroupResult] = []
     reason, every_attribute_shown = None, True
     for limit in own:
-        for family, tally in tallies:
-            share = family.share * float(tally.rows) / max(rows, 1) / len(own)
-            found, shown = _standings(limit, family, tally, share, false_alarm_rate)
-            standings += found
-            if family.is_main:
+        for grouping, tally in tallies:
+            share = grouping.share * float(tally.rows) / max(rows, 1) / len(own)
+            found, shown = _group_results(limit, grouping, tally, share, false_alarm_rate)
+            results += found
+            if grouping.is_main:
                 every_attribute_shown &= shown
-                reason = reason or _why_unmeasurable(limit, family, tally)
+                reason = reason or _why_unmeasurable(limit, grouping, tally)
 
-    verdict = overall(one.verdict for one in standings if one.verdict is not Verdict.TOO_SMALL)
+    verdict = overall(one.verdict for one in results if one.verdict is not Verdict.TOO_SMALL)
     if verdict is Verdict.WITHIN and (blind or not every_attribute_shown):
         verdict = Verdict.INCONCLUSIVE
-    worst = _worst([one for one in standings if one.verdict is verdict] or standings, own[0])
+    worst = _worst([one for one in results if one.verdict is verdict] or results, own[0])
     return Check(
         definition=definition,
         limit=value,
         verdict=verdict,
         figure=worst.figure if worst else None,
         worst=worst,
-        standings=tuple(standings),
+        standings=tuple(results),
         reason=reason,
     )
 
@@ -75,7 +75,7 @@ def overall(verdicts: Iterable[Verdict]) -> Verdict:
     return Verdict.WITHIN if found == {Verdict.WITHIN} else Verdict.INCONCLUSIVE
 
 
-def _worst(standings: list[GroupResult], limit: Limit) -> GroupResult | None:
+def _worst(results: list[GroupResult], limit: Limit) -> GroupResult | None:
     def badness(one: GroupResult) -> tuple[bool, bool, float]:
         if one.figure is None:
             return False, False, -np.inf
@@ -84,13 +84,13 @@ def _worst(standings: list[GroupResult], limit: Limit) -> GroupResult | None:
         # An intersection mostly repeats its attribute's finding, with more noise.
         return one.reference is not None, main and one.verdict is not Verdict.WITHIN, gap
 
-    return max(standings, key=badness, default=None)
+    return max(results, key=badness, default=None)
 
 
-def _why_unmeasurable(limit: Limit, family: Grouping, tally: Tally) -> str | None:
+def _why_unmeasurable(limit: Limit, grouping: Grouping, tally: Tally) -> str | None:
     hits, n = tally.trials(limit.metric)
     if np.count_nonzero(tally.sizes) < 2:
-        return f"{family.attributes[0]} has fewer than two groups to compare"
+        return f"{grouping.attributes[0]} has fewer than two groups to compare"
     if limit.definition.needs_outcomes and (tally.one_sided & tally.major).any():
         return "outcomes are known mostly for one kind of decision, so error rates would mislead"
     if np.count_nonzero(n) < 2:
@@ -100,10 +100,10 @@ def _why_unmeasurable(limit: Limit, family: Grouping, tally: Tally) -> str | Non
     return "no decision is favorable" if limit.relative and not hits.any() else None
 
 
-def _standings(
-    limit: Limit, family: Grouping, tally: Tally, share: float, false_alarm_rate: float | None
+def _group_results(
+    limit: Limit, grouping: Grouping, tally: Tally, share: float, false_alarm_rate: float | None
 ) -> tuple[list[GroupResult], bool]:
-    """Each group's standing, and whether any two groups were shown to be within tolerance."""
+    """Each group's result, and whether any two groups were shown to be within tolerance."""
     sizes, eligible = tally.sizes, tally.references
     references, present = np.flatnonzero(eligible), np.flatnonzero(sizes)
     if len(present) < 2:
@@ -116,7 +116,7 @@ def _standings(
     within = pairs & (gaps.high <= limit.largest_gap) & np.isfinite(gaps.value)
     outside = pairs & (gaps.low > limit.largest_gap)
     undecided = pairs & ~within & ~outside
-    minor = ~(tally.major[:, None] & tally.major[references]) | (not family.is_main)
+    minor = ~(tally.major[:, None] & tally.major[references]) | (not grouping.is_main)
     excused = undecided & minor & ~(gaps.low > 0)
     # A comparison that lacks data is put down to the smaller of its two groups.
     own_lack = excused & (sizes[:, None] <= sizes[references])
@@ -127,7 +127,7 @@ def _standings(
     ranked = np.where(pairs & counted & np.isfinite(gaps.value), gaps.value, -np.inf)
     hits, n = tally.trials(limit.metric, first=True)
 
-    standings = []
+    results = []
     for group in present.tolist():
         place = int(ranked[group].argmax())
         other, gap = int(references[place]), float(ranked[group, place])
@@ -146,10 +146,10 @@ def _standings(
             if false_alarm_rate is not None:
                 detectable = _detectable(limit, variance, 365 * comparisons / false_alarm_rate)
         below = gap > 0 or (np.isfinite(gap) and not eligible[group])
-        standings.append(
+        results.append(
             GroupResult(
-                group=family.groups[group],
-                reference=family.groups[other] if below else None,
+                group=grouping.groups[group],
+                reference=grouping.groups[other] if below else None,
                 metric=limit.metric,
                 n=int(n[group]),
                 figure=figures.estimate(group),
@@ -158,7 +158,7 @@ def _standings(
                 detectable=detectable,
             )
         )
-    return standings, bool(within.any())
+    return results, bool(within.any())
 
 
 def _variance_of_gap(limit: Limit, hits: float, n: float, group_n: float) -> float:

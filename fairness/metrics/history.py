@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Bools, Counts, Ints
 from ..detection.results import Alarm
-from ..groupings import Grouping, families
+from ..groupings import Grouping, groupings
 from ..tolerance import Tolerance
 from .intervals import Bounds, z_score
 from .limits import Limit, limits_of
@@ -48,13 +48,13 @@ def history(
 
     series = []
     alarmed, ahead = {alarm.group for alarm in alarms}, {alarm.reference for alarm in alarms}
-    for family in families(counts, main_only=not alarms):
-        named = np.array([group in alarmed for group in family.groups], dtype=bool)
-        if family.groups and (family.is_main or named.any()):
-            tally = Tally.of(family, counts, slots, len(periods))
-            eligible = tally.pooled().major | [group in ahead for group in family.groups]
+    for grouping in groupings(counts, main_only=not alarms):
+        named = np.array([group in alarmed for group in grouping.groups], dtype=bool)
+        if grouping.groups and (grouping.is_main or named.any()):
+            tally = Tally.of(grouping, counts, slots, len(periods))
+            eligible = tally.pooled().major | [group in ahead for group in grouping.groups]
             series += [
-                _series(limit, family, tally, eligible, named, periods)
+                _series(limit, grouping, tally, eligible, named, periods)
                 for limit in limits_of(tolerance)
             ]
     return History(length, tuple(series))
@@ -62,7 +62,7 @@ def history(
 
 def _series(
     limit: Limit,
-    family: Grouping,
+    grouping: Grouping,
     tally: Tally,
     eligible: Bools,
     named: Bools,
@@ -79,9 +79,9 @@ def _series(
     points = []
     for at, (start, end) in enumerate(periods):
         figure = figures.estimate(at)
-        group = family.groups[worst[at]] if figure else None
+        group = grouping.groups[worst[at]] if figure else None
         points.append(Point(start, end, int(n[at]), figure, group))
-    name = family.groups[0].family
+    name = grouping.groups[0].family
     return Series(limit.definition, limit.metric, limit.value, name, tuple(points))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..data import Counts
-from ..groupings import Grouping, families
+from ..groupings import Grouping, groupings
 from ..tolerance import Tolerance
 from .checks import judge, overall
 from .intervals import Bounds, complement, divide, z_score
@@ -36,22 +36,24 @@ def measure(
     `individual` is the result of `individual_fairness`, where the tolerance names it.
     """
     slots = outcome_slots(counts, matured_until)
-    tallies = [(family, Tally.of(family, counts, slots).pooled()) for family in families(counts)]
+    tallies = [
+        (grouping, Tally.of(grouping, counts, slots).pooled()) for grouping in groupings(counts)
+    ]
     scores = None if histogram is None else Scores.of(histogram, matured_until)
     scored = scores.by_group() if scores else {}
     figures = [
-        GroupFigures(**fields, **scored.get(family.groups[place], {}))
-        for family, tally in tallies
-        for place, fields in _group_fields(family, tally, counts.outcome is not None)
+        GroupFigures(**fields, **scored.get(grouping.groups[place], {}))
+        for grouping, tally in tallies
+        for place, fields in _group_fields(grouping, tally, counts.outcome is not None)
     ]
     checks = [
         judge(name, tolerance, tallies, individual=individual, blind=bool(blind_spots))
         for name in tolerance.limits
     ]
     unknown = {
-        family.attributes[0]: _unknown(family, counts, slots)
-        for family, _ in tallies
-        if family.is_main
+        grouping.attributes[0]: _unknown(grouping, counts, slots)
+        for grouping, _ in tallies
+        if grouping.is_main
     }
     return Measurement(
         rows=int(counts.n.sum()),
@@ -60,7 +62,7 @@ def measure(
         unknown_selection_rate={name: rate for name, (_, rate) in unknown.items() if rate},
         groups=tuple(one for one in figures if one.segment is None),
         segments=tuple(one for one in figures if one.segment is not None),
-        gaps=tuple(_gaps(family, tally) for family, tally in tallies),
+        gaps=tuple(_gaps(grouping, tally) for grouping, tally in tallies),
         checks=tuple(checks),
         verdict=overall(check.verdict for check in checks),
         median_score=scores.median if scores else None,
@@ -69,13 +71,15 @@ def measure(
     )
 
 
-def _unknown(family: Grouping, counts: Counts, slots: np.ndarray) -> tuple[int, Estimate | None]:
-    every, first = (family.add_up(n, slots, 8)[-1].reshape(2, 4) for n in (counts.n, counts.first))
+def _unknown(grouping: Grouping, counts: Counts, slots: np.ndarray) -> tuple[int, Estimate | None]:
+    every, first = (
+        grouping.add_up(n, slots, 8)[-1].reshape(2, 4) for n in (counts.n, counts.first)
+    )
     return int(every.sum()), Tally(every, first, every.sum()).rates("selection_rate").estimate()
 
 
 def _group_fields(
-    family: Grouping, tally: Tally, has_outcomes: bool
+    grouping: Grouping, tally: Tally, has_outcomes: bool
 ) -> Iterator[tuple[int, dict[str, Any]]]:
     eligible = tally.references
     references, present = np.flatnonzero(eligible), np.flatnonzero(tally.sizes).tolist()
@@ -99,7 +103,7 @@ def _group_fields(
     estimates["parity_difference"] = shortfalls(eligible, relative=False)
     coverage, lopsided = divide(*tally.trials("outcome_coverage")), tally.one_sided
     for place in present:
-        group, compared = family.groups[place], len(present) > 1
+        group, compared = grouping.groups[place], len(present) > 1
         tested = (
             difference_test(first[place], first[best]) if place != best else (None, None, False)
         )
@@ -124,7 +128,7 @@ def _group_fields(
         )
 
 
-def _gaps(family: Grouping, tally: Tally) -> Gaps:
+def _gaps(grouping: Grouping, tally: Tally) -> Gaps:
     references = np.flatnonzero(tally.references)
     z = z_score(comparisons=pair_count(int(np.count_nonzero(tally.sizes)), len(references)))
 
@@ -132,8 +136,8 @@ def _gaps(family: Grouping, tally: Tally) -> Gaps:
         return largest(largest(tally.gaps(metric, references, relative=relative, z=z)))
 
     return Gaps(
-        attributes=family.attributes,
-        segment=family.segment,
+        attributes=grouping.attributes,
+        segment=grouping.segment,
         impact_ratio=complement(widest("selection_rate", relative=True)).estimate(),
         parity_difference=widest("selection_rate").estimate(),
         tpr_gap=widest("tpr").estimate(),

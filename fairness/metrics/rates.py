@@ -73,7 +73,7 @@ def is_major(sizes: Floats, rows: Floats) -> Bools:
 
 @dataclass(frozen=True)
 class Tally:
-    """A family's decisions as cubes of shape (periods, groups, 2, 4), or without the periods."""
+    """A grouping's decisions as cubes of shape (periods, groups, 2, 4), or without the periods."""
 
     every: Floats
     first: Floats
@@ -82,10 +82,10 @@ class Tally:
     """All decisions of each period, with those whose group is unknown."""
 
     @classmethod
-    def of(cls, family: Grouping, counts: Counts, slots: Ints, periods: int = 1) -> Self:
+    def of(cls, grouping: Grouping, counts: Counts, slots: Ints, periods: int = 1) -> Self:
         """`slots` holds each row's `outcome_slots`, plus 8 times its period."""
         every, first = (
-            family.add_up(weights, slots, 8 * periods).reshape(-1, periods, 2, 4).swapaxes(0, 1)
+            grouping.add_up(weights, slots, 8 * periods).reshape(-1, periods, 2, 4).swapaxes(0, 1)
             for weights in (counts.n, counts.first)
         )
         return cls(every[:, :-1], first[:, :-1], _total(every).sum(axis=1))
@@ -163,7 +163,7 @@ def largest(gaps: Bounds, among: Bools | bool = True) -> Bounds:
 
 
 def pair_count(groups: int, references: int) -> int:
-    """How many two-sided comparisons a family holds."""
+    """How many two-sided comparisons a grouping holds."""
     return references * (references - 1) // 2 + references * (groups - references)
 
 

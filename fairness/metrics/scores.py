@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..data import Counts, Floats, Ints
-from ..groupings import Grouping, families
+from ..groupings import Grouping, groupings
 from .intervals import Bounds, complement, divide, rate
 from .rates import NEGATIVE, PENDING, POSITIVE, UNREPORTED, Tally, one_sided, outcome_slots
 from .results import CalibrationBin, Estimate, Group
@@ -60,13 +60,13 @@ class Scores:
         graded = counts.outcome is not None
         bins = [score_bins(self.score, counts.n, n) for n in (_FINE_BINS, _COARSE_BINS) if graded]
         fields: dict[Group, dict[str, Any]] = {}
-        for family in families(counts):
-            tally = Tally.of(family, counts, 4 * ahead.astype(np.int64)).pooled()
+        for grouping in groupings(counts):
+            tally = Tally.of(grouping, counts, 4 * ahead.astype(np.int64)).pooled()
             rates = tally.rates("selection_rate")
             ratios = complement(tally.shortfalls("selection_rate", tally.major, relative=True))
-            sums = family.add_up(self.score * counts.n, self.slots, 8)[:-1].sum(axis=1)
-            against = self._against_outcomes(family, *bins) if graded else None
-            for place, group in enumerate(family.groups):
+            sums = grouping.add_up(self.score * counts.n, self.slots, 8)[:-1].sum(axis=1)
+            against = self._against_outcomes(grouping, *bins) if graded else None
+            for place, group in enumerate(grouping.groups):
                 fields[group] = (against[place] if against else {}) | {
                     "mean_score": float(sums[place] / tally.sizes[place]),
                     "scoring_rate": rates.estimate(place),
@@ -74,26 +74,28 @@ class Scores:
                 }
         return fields
 
-    def _cube(self, family: Grouping, weights: Floats | Ints, bins: tuple[Ints, Floats]) -> Floats:
+    def _cube(
+        self, grouping: Grouping, weights: Floats | Ints, bins: tuple[Ints, Floats]
+    ) -> Floats:
         """Shape (groups, bins, 2, 4)."""
         size = len(bins[1])
-        return family.add_up(weights, self.slots + 8 * bins[0], 8 * size)[:-1].reshape(
+        return grouping.add_up(weights, self.slots + 8 * bins[0], 8 * size)[:-1].reshape(
             -1, size, 2, 4
         )
 
     def _against_outcomes(
-        self, family: Grouping, fine: tuple[Ints, Floats], coarse: tuple[Ints, Floats]
+        self, grouping: Grouping, fine: tuple[Ints, Floats], coarse: tuple[Ints, Floats]
     ) -> list[dict[str, Any]]:
         counts = self.counts
         probabilities = self.score.min() >= 0 and self.score.max() <= 1
         chance = self.score if self.rising else 1 - self.score
         every, first, scores, chances = (
-            self._cube(family, weights, coarse)
+            self._cube(grouping, weights, coarse)
             for weights in (counts.n, counts.first, self.score * counts.n, chance * counts.n)
         )
         measurable = ~one_sided(every.sum(axis=1))
         ranked, ranked_first = (
-            self._cube(family, weights, fine).sum(axis=2)[:, :: 1 if self.rising else -1]
+            self._cube(grouping, weights, fine).sum(axis=2)[:, :: 1 if self.rising else -1]
             for weights in (counts.n, counts.first)
         )
         auc = _auc(ranked, ranked_first.sum(axis=1))
@@ -120,13 +122,13 @@ class Scores:
             return {
                 "auc": auc.estimate(place),
                 "calibration_gap": gap.estimate(place) if probabilities else None,
-                "calibration": curve(place) if family.is_main else (),
+                "calibration": curve(place) if grouping.is_main else (),
             }
 
         return [
             (measured(place) if measurable[place] else {})
             | {"estimated_tpr": _plain(tpr[place]), "estimated_fpr": _plain(fpr[place])}
-            for place in range(len(family.groups))
+            for place in range(len(grouping.groups))
         ]
 
 

@@ -1,4 +1,9 @@
-"""The remedies that a monitor may list, and what each one needs. Light enough for the settings."""
+"""The mitigations that a monitor may list, and what each one needs.
+
+A *mitigation* is an algorithm, and a *method* is its name, as a policy records it. The settings
+list methods under `remedies`, so messages to users say "remedy". A *repair* is the search among
+mitigations that ends in a proposal. The settings import this module, so it loads no NumPy.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -25,8 +30,8 @@ _POWERS = (0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 5)
 _SHARES = (0.25, 0.5, 0.65, 0.8, 0.9, 1)
 
 MITIGATIONS = {
-    remedy.name: remedy
-    for remedy in (
+    mitigation.name: mitigation
+    for mitigation in (
         Mitigation(
             "reweighing", "refits with weights that untie the outcome from the group", _POWERS
         ),
@@ -95,7 +100,7 @@ MITIGATIONS = {
 
 
 def check_permitted(names: Iterable[str], legal_basis: str | None) -> None:
-    """Refuses an unknown remedy, and one that reads the attribute with no legal basis given."""
+    """Refuses an unknown method, and one that reads the attribute with no legal basis given."""
     for name in names:
         if name not in MITIGATIONS:
             raise FairkeepError(f"{name!r} is no remedy; choose from {', '.join(MITIGATIONS)}")

@@ -18,11 +18,10 @@ from ..policy.policy import Policy
 
 UNMITIGATED = "unmitigated"
 
-_FUNCTIONS = vars(preprocessing) | vars(inprocessing) | vars(postprocessing)
-METHODS: dict[str, Callable[[Training, float], Draft]] = {
-    name: _FUNCTIONS[name] for name in MITIGATIONS
-}
-"""Each remedy of the catalog is the function of its name."""
+_FUNCTIONS: dict[str, Callable[[Training, float], Draft]] = (
+    vars(preprocessing) | vars(inprocessing) | vars(postprocessing)
+)
+"""Each mitigation of the catalog is the function of its name."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ class Decided:
 class Fitted:
     """A candidate policy, with its decisions on the rows to choose on."""
 
-    job: CandidateSpec
+    spec: CandidateSpec
     policy: Policy
     selection_rate: float
     """The share that it is meant to select."""
@@ -69,35 +68,35 @@ def apply(policy: Policy, rows: Decisions, scores: Floats | None = None) -> Deci
 
 @dataclass(frozen=True)
 class Fitter:
-    """Does one `CandidateSpec`, here or on a worker. A job that cannot be done gives its reason."""
+    """Fits one `CandidateSpec`, here or on a worker, or returns the reason why it cannot."""
 
     training: Training
     choose: Decisions
     base: Policy
     """Where the current score comes from; its thresholds play no part."""
 
-    def __call__(self, job: CandidateSpec) -> Fitted | str:
+    def __call__(self, spec: CandidateSpec) -> Fitted | str:
         # One thread, so that sums round the same way on every machine.
         with _threads().limit(limits=1):
             try:
-                return self._fitted(job, self._draft(job))
+                return self._fitted(spec, self._draft(spec))
             except FairkeepError as error:
                 return str(error)
 
-    def _draft(self, job: CandidateSpec) -> Draft:
+    def _draft(self, spec: CandidateSpec) -> Draft:
         training = self.training
-        if job.method == UNMITIGATED:
+        if spec.method == UNMITIGATED:
             return Draft(model=training.unmitigated)
-        if job.attributes:
-            rows = replace(training.rows, groups=training.rows.groups[list(job.attributes)])
+        if spec.attributes:
+            rows = replace(training.rows, groups=training.rows.groups[list(spec.attributes)])
             training = replace(training, rows=rows)
-        return METHODS[job.method](training, job.strength)
+        return _FUNCTIONS[spec.method](training, spec.strength)
 
-    def _fitted(self, job: CandidateSpec, draft: Draft) -> Fitted:
+    def _fitted(self, spec: CandidateSpec, draft: Draft) -> Fitted:
         policy = replace(
             self.base,
-            method=job.method,
-            strength=job.strength,
+            method=spec.method,
+            strength=spec.strength,
             group_models=draft.group_models,
             weights=draft.weights,
         )
@@ -110,18 +109,20 @@ class Fitter:
         rules = tuple(map(mirrored, rules)) if policy.low_is_favorable else rules
         policy = replace(policy, thresholds=rules)
         bands = {name: edges for name, edges in policy.bands.items() if name in policy.attributes}
-        return Fitted(job, replace(policy, bands=bands), rate, apply(policy, self.choose, scores))
+        return Fitted(spec, replace(policy, bands=bands), rate, apply(policy, self.choose, scores))
 
 
-def jobs(remedies: Iterable[str], in_breach: tuple[str, ...] | None) -> list[CandidateSpec]:
-    """A remedy that reads attributes is also tried with only those `in_breach`, to read fewer."""
+def candidate_specs(
+    methods: Iterable[str], in_breach: tuple[str, ...] | None
+) -> list[CandidateSpec]:
+    """Every strength of each method. One that reads attributes also tries only those in breach."""
     found = []
-    for remedy in (MITIGATIONS[name] for name in remedies):
-        narrow = [in_breach] if in_breach and remedy.needs_attribute else []
+    for mitigation in (MITIGATIONS[name] for name in methods):
+        narrow = [in_breach] if in_breach and mitigation.needs_attribute else []
         found += [
-            CandidateSpec(remedy.name, float(s), by)
+            CandidateSpec(mitigation.name, float(s), by)
             for by in (*narrow, None)
-            for s in remedy.strengths
+            for s in mitigation.strengths
         ]
     return found
 

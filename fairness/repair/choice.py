@@ -27,12 +27,12 @@ class Contender:
         return self.chance >= _COMFORTABLE and self.trial.has_headroom
 
 
-def enter(gate: Gate, fitted: Fitted, objection: str | None = None) -> Contender:
-    selected, job = fitted.decided.selected, fitted.job
+def evaluate(gate: Gate, fitted: Fitted, objection: str | None = None) -> Contender:
+    selected, spec = fitted.decided.selected, fitted.spec
     trial = gate.trial(gate.split.choose, selected, fitted.decided.drawn, fitted.selection_rate)
     trial = replace(trial, objection=trial.objection or objection)
-    strength = None if job.method == UNMITIGATED else job.strength
-    point = replace(_point(gate, job.method, strength, selected), objection=trial.objection)
+    strength = None if spec.method == UNMITIGATED else spec.strength
+    point = replace(_point(gate, spec.method, strength, selected), objection=trial.objection)
     return Contender(fitted, trial, gate.chance(trial, gate.split), point)
 
 
@@ -43,11 +43,11 @@ def pick(contenders: Sequence[Contender]) -> Contender | None:
     """
     ready = [e for e in contenders if not e.trial.objection and e.chance >= WORTH_TESTING]
     mildest: dict[object, Contender] = {}
-    for contender in sorted(ready, key=lambda e: e.fitted.job.strength):
+    for contender in sorted(ready, key=lambda e: e.fitted.spec.strength):
         if contender.comfortable:
-            job = contender.fitted.job
+            spec = contender.fitted.spec
             mildest.setdefault(
-                (job.method, job.attributes, contender.fitted.policy.randomised), contender
+                (spec.method, spec.attributes, contender.fitted.policy.randomised), contender
             )
 
     def cost(contender: Contender) -> tuple[float, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..data import UNKNOWN, Bools, Decisions, Floats
-from ..groupings import families
+from ..groupings import groupings
 from ..metrics import intervals
 from ..metrics.limits import Limit, rows_behind
 from ..metrics.rates import ENOUGH_PEOPLE, SMALL_PERCENT
@@ -18,7 +18,7 @@ _SEGMENT = "\0segment"
 
 
 class Comparisons:
-    """Each group against each other group of its family that is large enough to be a reference.
+    """Each group against each other group of its grouping that is large enough to be a reference.
 
     Pair `i` sets the group `low[i]` against `high[i]`; both orders of two large groups are pairs.
     """
@@ -29,27 +29,27 @@ class Comparisons:
             rows.groups if rows.segment is None else rows.groups.assign(**{_SEGMENT: rows.segment})
         )
         self._cells = Cells.of(frame)
-        # One row stands for its cell, so a total costs one pass however many families there are.
+        # One row stands for its cell, so a total costs one pass however many groupings there are.
         sample = np.zeros(len(self._cells), dtype=int)
         sample[self._cells.code] = np.arange(len(rows))
-        self.families = list(families(rows.take(sample)))
+        self.groupings = list(groupings(rows.take(sample)))
         self.groups: list[Group] = []
         members = []
-        for family in self.families:
+        for grouping in self.groupings:
             inside = np.array(
-                [np.arange(len(sample))[family.rows], family.codes + len(self.groups)]
+                [np.arange(len(sample))[grouping.rows], grouping.codes + len(self.groups)]
             )
-            members.append(inside[:, family.codes < len(family.groups)])
-            self.groups += family.groups
+            members.append(inside[:, grouping.codes < len(grouping.groups)])
+            self.groups += grouping.groups
         self._member_cell, self._member_group = np.concatenate(members, axis=1)
-        sizes = [len(family.groups) for family in self.families]
-        self.family = np.repeat(np.arange(len(sizes)), sizes)
+        sizes = [len(grouping.groups) for grouping in self.groupings]
+        self.grouping = np.repeat(np.arange(len(sizes)), sizes)
         n = self.total(slice(None))
-        self.share = n / np.bincount(self.family, n)[self.family]
+        self.share = n / np.bincount(self.grouping, n)[self.grouping]
         pairs = [
             (low, high)
             for high in np.flatnonzero((self.share >= SMALL_SHARE) | (n >= ENOUGH_PEOPLE))
-            for low in np.flatnonzero(self.family == self.family[high])
+            for low in np.flatnonzero(self.grouping == self.grouping[high])
             if low != high
         ]
         self.low, self.high = np.array(pairs, dtype=int).reshape(-1, 2).T

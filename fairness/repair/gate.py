@@ -174,12 +174,12 @@ class Gate:
         """
         c, seen = self.comparisons, self.split.seen
         evidence = self._evidence(seen, self.current[seen]).min(axis=0)
-        # An alarm names its reference too, which is ahead and so no reason to hold its family.
+        # An alarm names its reference too, which is ahead and so no reason to hold its grouping.
         named = [at for at in np.unique(c.low[evidence < 0]) if c.groups[at] in alarmed]
         flagged = sorted({*c.low[self.breached], *named})
         wholes = [c.groups[at].by.items() for at in flagged if c.groups[at].segment is None]
-        overall = np.array([c.families[family].is_main for family in c.family], dtype=bool)
-        concerned = np.isin(c.family, c.family[flagged]) if flagged else overall
+        overall = np.array([c.groupings[grouping].is_main for grouping in c.grouping], dtype=bool)
+        concerned = np.isin(c.grouping, c.grouping[flagged]) if flagged else overall
         held = overall & concerned & (c.share >= MAJOR_SHARE)
         for at in flagged:
             by, segment = c.groups[at].by.items(), c.groups[at].segment

@@ -91,7 +91,7 @@ class Candidate:
     """A point of the fairness-accuracy chart, measured on the `choose` part."""
 
     method: str
-    """A remedy, or `current`, or `unmitigated` for a plain refit."""
+    """A mitigation's name, or `current`, or `unmitigated` for a plain refit."""
     strength: float | None
     figure: float | None
     """Its worst figure by the report's `definition`, over the groups that the gate must confirm."""

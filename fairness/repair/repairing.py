@@ -14,8 +14,8 @@ from ..metrics.results import Group
 from ..mitigations.catalog import MITIGATIONS
 from ..mitigations.training import Training
 from ..policy.policy import Policy
-from .candidates import UNMITIGATED, CandidateSpec, Fitted, Fitter, apply, jobs
-from .choice import Contender, chart, enter, pick
+from .candidates import UNMITIGATED, CandidateSpec, Fitted, Fitter, apply, candidate_specs
+from .choice import Contender, chart, evaluate, pick
 from .comparisons import SMALL_SHARE, Comparisons
 from .gate import WORTH_TESTING, Gate
 from .proposal import Attempt, Repair, RepairVerdict, Rules
@@ -48,19 +48,19 @@ def repair(
     is an unfitted classifier of the features; `spread` maps a function over a list.
     """
     rows = since_change(decisions, since)
-    situation = assess(rows, rules, previous)
-    inputs = _digest(situation, rules, estimator)
+    context = assess(rows, rules, previous)
+    inputs = _digest(context, rules, estimator)
     if (
         attempts
         and attempts[-1].inputs == inputs
         and attempts[-1].verdict is not RepairVerdict.PROPOSED
     ):
         return Repair(attempt=attempts[-1], repeated=True)
-    run = _Run(situation, rules, since, attempts, alarmed, inputs)
+    run = _Run(context, rules, since, attempts, alarmed, inputs)
     ended = run.prepare()
-    # Outcomes that lag far behind must not hold up a remedy that does not read them.
-    lagging = ended and ended.rows_needed and situation.usable * _LONG_WAIT < len(rows)
-    if lagging and (sooner := situation.without_outcomes(rules)):
+    # Outcomes that lag far behind must not hold up a mitigation that does not read them.
+    lagging = ended and ended.rows_needed and context.usable * _LONG_WAIT < len(rows)
+    if lagging and (sooner := context.without_outcomes(rules)):
         run = _Run(sooner, rules, since, attempts, alarmed, inputs)
         ended = run.prepare()
     return ended or run.search(previous, estimator, spread)
@@ -71,23 +71,23 @@ class _Run:
 
     def __init__(
         self,
-        situation: TrainingContext,
+        context: TrainingContext,
         rules: Rules,
         since: date | None,
         attempts: Sequence[Attempt],
         alarmed: Collection[Group],
         inputs: str,
     ) -> None:
-        self.situation, self.rules, self.since, self.inputs = situation, rules, since, inputs
-        self.rows, self.alarmed = situation.rows, alarmed
+        self.context, self.rules, self.since, self.inputs = context, rules, since, inputs
+        self.rows, self.alarmed = context.rows, alarmed
         self.tests = [attempt.until for attempt in attempts if attempt.tested and attempt.until]
-        self.split = Split.of(self.rows, situation.usable, max(self.tests, default=None))
+        self.split = Split.of(self.rows, context.usable, max(self.tests, default=None))
 
     def prepare(self) -> Repair | None:
         """Ends the attempt, before anything is fitted, where fitting could not lead anywhere."""
         rows, split = self.rows, self.split
-        if not self.situation.remedies:
-            return self._end(RepairVerdict.NO_SAFE_REPAIR, *self.situation.obstacles)
+        if not self.context.methods:
+            return self._end(RepairVerdict.NO_SAFE_REPAIR, *self.context.obstacles)
         if split.rows < FEWEST_ROWS:
             return self._wait(FEWEST_ROWS - split.rows, "to work out how many the test will need")
         if rows.outcome is not None:
@@ -100,7 +100,7 @@ class _Run:
         comparisons = Comparisons(rows)
         if not ((comparisons.share >= SMALL_SHARE)[comparisons.low]).any():
             return self._end(RepairVerdict.NO_SAFE_REPAIR, _ONE_GROUP)
-        current = self.situation.current
+        current = self.context.current
         self.gate = gate = Gate(
             comparisons,
             current,
@@ -118,17 +118,17 @@ class _Run:
             return self._end(RepairVerdict.NO_SAFE_REPAIR, reason, more=self._much_more())
         return self._wait(more, "to test a repair with confidence") if more else None
 
-    def search(self, previous: Policy | None, estimator: Any, spread: Spread) -> Repair:
+    def search(self, previous: Policy | None, estimator: Any, executor: Spread) -> Repair:
         gate = self.gate
-        fitted, failures = self._fit(estimator, spread)
+        fitted, failures = self._fit(estimator, executor)
         contenders = [self._contender(one) for one in fitted]
-        remedies = [
-            contender for contender in contenders if contender.fitted.job.method != UNMITIGATED
+        mitigated = [
+            contender for contender in contenders if contender.fitted.spec.method != UNMITIGATED
         ]
-        chosen = pick(remedies)
+        chosen = pick(mitigated)
         candidates = chart(gate, contenders, chosen)
         if chosen is None:
-            return replace(self._unchosen(remedies, failures), candidates=candidates)
+            return replace(self._unchosen(mitigated, failures), candidates=candidates)
 
         policy, test = chosen.fitted.policy, self.split.test
         decided = apply(policy, self.rows.take(test))
@@ -145,7 +145,7 @@ class _Run:
             ended = self._wait(self.split.test_rows, reason, tested=True)
         else:
             report = write_report(
-                self.situation, gate, chosen, decided, candidates, previous, self.since, failures
+                self.context, gate, chosen, decided, candidates, previous, self.since, failures
             )
             ended = self._end(
                 RepairVerdict.PROPOSED, report.why, more=self.split.test_rows, tested=True
@@ -153,14 +153,14 @@ class _Run:
             ended = replace(ended, policy=policy, report=report)
         return replace(ended, candidates=candidates)
 
-    def _fit(self, estimator: Any, spread: Spread) -> tuple[list[Fitted], list[str]]:
-        situation, gate, split = self.situation, self.gate, self.split
+    def _fit(self, estimator: Any, executor: Spread) -> tuple[list[Fitted], list[str]]:
+        context, gate, split = self.context, self.gate, self.split
         rows = self.rows.take(split.fit)
-        if situation.accepted_only:
+        if context.accepted_only:
             gate.truth = outcome_chances(self.rows, split.fit, self.rules.missing)
             rows = with_drawn_outcomes(rows, gate.truth[split.fit])
         training = Training(
-            rows=current_scores(situation, rows),
+            rows=current_scores(context, rows),
             limits=gate.limits,
             selection_rate=self.rules.selection_rate or float(gate.current[split.seen].mean()),
             missing=self.rules.missing,
@@ -169,19 +169,23 @@ class _Run:
         groups = [gate.comparisons.groups[low] for low in gate.comparisons.low[gate.breached]]
         alone = {name for group in groups for name in group.by if len(group.by) == 1}
         in_breach = tuple(name for name in self.rows.groups.columns if name in alone)
-        todo = jobs(
-            situation.remedies, in_breach if len(alone) < self.rows.groups.shape[1] else None
+        specs = candidate_specs(
+            context.methods, in_breach if len(alone) < self.rows.groups.shape[1] else None
         )
-        if any(MITIGATIONS[name].refits for name in situation.remedies):
-            todo.append(CandidateSpec(UNMITIGATED, 0))
-        done = list(spread(Fitter(training, self.rows.take(split.choose), situation.base), todo))
+        if any(MITIGATIONS[name].refits for name in context.methods):
+            specs.append(CandidateSpec(UNMITIGATED, 0))
+        done = list(executor(Fitter(training, self.rows.take(split.choose), context.base), specs))
         fitted = [one for one in done if isinstance(one, Fitted)]
-        made = {one.job.method for one in fitted} | {UNMITIGATED}
-        failed = {j.method: why for j, why in zip(todo, done, strict=True) if j.method not in made}
+        made = {one.spec.method for one in fitted} | {UNMITIGATED}
+        failed = {
+            spec.method: why
+            for spec, why in zip(specs, done, strict=True)
+            if spec.method not in made
+        }
         failures = [
             f'The remedy "{method}" could not be fitted: {why}.' for method, why in failed.items()
         ]
-        return fitted, [*situation.obstacles, *failures]
+        return fitted, [*context.obstacles, *failures]
 
     def _only_overrides(self) -> bool:
         """Whether the final decisions are outside the tolerance while the model's are within."""
@@ -211,7 +215,7 @@ class _Run:
 
     def _contender(self, fitted: Fitted) -> Contender:
         objection = self._individual_objection(self.split.choose, fitted.decided.selected)
-        return enter(self.gate, fitted, objection)
+        return evaluate(self.gate, fitted, objection)
 
     def _unchosen(self, contenders: list[Contender], failures: list[str]) -> Repair:
         gate, most = self.gate, self.rules.max_rows
@@ -238,7 +242,7 @@ class _Run:
             for method, contender in closest.items()
         ]
         advice = ["Fix the cause in the data, or list more remedies."] if reasons else []
-        advice += [ACCEPTED_ONLY] * self.situation.accepted_only
+        advice += [ACCEPTED_ONLY] * self.context.accepted_only
         return self._end(
             RepairVerdict.NO_SAFE_REPAIR, *reasons, *failures, *advice, more=self._much_more()
         )
@@ -270,8 +274,8 @@ class _Run:
         return Repair(attempt=attempt)
 
 
-def _digest(situation: TrainingContext, rules: Rules, estimator: Any) -> str:
-    rows = situation.rows
+def _digest(context: TrainingContext, rules: Rules, estimator: Any) -> str:
+    rows = context.rows
     known = None if rows.outcome is None else np.bincount(rows.outcome + 1).tolist()
     facts = (len(rows), rows.day[-1:], rows.selected.sum(), known, list(rows.features), estimator)
     described = repr((replace(rules, matured_until=None), list(rows.groups), facts))

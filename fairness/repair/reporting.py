@@ -28,7 +28,7 @@ _NOTABLE = 0.02
 
 
 def write_report(
-    situation: TrainingContext,
+    context: TrainingContext,
     gate: Gate,
     chosen: Contender,
     decided: Decided,
@@ -39,8 +39,8 @@ def write_report(
 ) -> Report:
     """`decided` holds the policy's decisions on the test part."""
     policy, test = chosen.fitted.policy, gate.split.test
-    rows = situation.rows.take(test)
-    overall, *groups = _groups(situation, gate, decided, policy)
+    rows = context.rows.take(test)
+    overall, *groups = _groups(context, gate, decided, policy)
     change = gate.accuracy_change(test, decided.selected)
     reach = 0.0 if change is None else intervals.Z95 * change[1]
     levelled = _levelled_down(gate, decided.selected)
@@ -52,8 +52,8 @@ def write_report(
             else []
         ),
         *_effects(shown),
-        *_limits(situation, gate, policy, decided),
-        *situation.notes,
+        *_limits(context, gate, policy, decided),
+        *context.notes,
         *failures,
     ]
     if hidden := len(groups) - len(shown):
@@ -67,7 +67,7 @@ def write_report(
         legal_basis=gate.rules.legal_basis if policy.attributes else None,
         randomised=policy.randomised,
         since=since,
-        parts=gate.split.parts(situation.rows),
+        parts=gate.split.parts(context.rows),
         confidence=1 - gate.level,
         before=previous.parameters if previous else Parameters(),
         after=policy.parameters,
@@ -78,10 +78,8 @@ def write_report(
         accuracy_change=change and Estimate(change[0], change[0] - reach, change[0] + reach),
         levelling_down=levelled is not None,
         candidates=candidates,
-        periods=tuple(_periods(situation, gate, chosen, decided)),
-        importances=importances(rows, gate.current[test], situation.base, policy)
-        if refitted
-        else (),
+        periods=tuple(_periods(context, gate, chosen, decided)),
+        importances=importances(rows, gate.current[test], context.base, policy) if refitted else (),
         notes=tuple(notes),
     )
 
@@ -108,13 +106,13 @@ def _why(gate: Gate, chosen: Contender, candidates: Sequence[Candidate]) -> str:
 
 
 def _groups(
-    situation: TrainingContext, gate: Gate, new: Decided, policy: Policy
+    context: TrainingContext, gate: Gate, new: Decided, policy: Policy
 ) -> list[GroupEffect]:
     """Everyone together, then each group."""
     c, test = gate.comparisons, gate.split.test
     old, recorded = gate.current[test], c.outcome[test]
     # Among accepted people alone, error rates would say nothing about the policy.
-    known = (recorded >= 0) & (not situation.accepted_only)
+    known = (recorded >= 0) & (not context.accepted_only)
 
     def total(values: np.ndarray) -> Floats:
         return np.append(values.sum(), c.total(test, values))
@@ -141,8 +139,8 @@ def _groups(
             for at in range(len(error))
         ]
 
-    logged = None if situation.rows.score is None else situation.rows.score[test]
-    if logged is not None and situation.base.low_is_favorable:
+    logged = None if context.rows.score is None else context.rows.score[test]
+    if logged is not None and context.base.low_is_favorable:
         logged = 1 - logged
     before = figures(old, logged)
     after = figures(new.selected, 1 - new.scores if policy.low_is_favorable else new.scores)
@@ -165,13 +163,13 @@ def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
     c, test = gate.comparisons, gate.split.test
     for definition, value in gate.rules.tolerance.limits.items():
         limits = limits_for(definition, value)
-        for number, family in enumerate(c.families):
-            pairs = (c.family[c.low] == number) & (c.share[c.low] >= SMALL_SHARE)
+        for number, grouping in enumerate(c.groupings):
+            pairs = (c.grouping[c.low] == number) & (c.share[c.low] >= SMALL_SHARE)
             if limits and pairs.any():
                 yield CheckResult(
                     definition=definition,
-                    attributes=family.attributes,
-                    segment=family.segment,
+                    attributes=grouping.attributes,
+                    segment=grouping.segment,
                     limit=value,
                     before=c.worst(limits, test, gate.current[test], pairs),
                     after=c.worst(limits, test, selected, pairs),
@@ -180,9 +178,9 @@ def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
 
 
 def _periods(
-    situation: TrainingContext, gate: Gate, chosen: Contender, decided: Decided
+    context: TrainingContext, gate: Gate, chosen: Contender, decided: Decided
 ) -> Iterator[BacktestPeriod]:
-    split, days = gate.split, situation.rows.day
+    split, days = gate.split, context.rows.day
     start = split.choose.start
     selected = np.concatenate([chosen.fitted.decided.selected, decided.selected])
     marks = np.linspace(start, split.rows, _PERIODS, endpoint=False).astype(int)
@@ -228,13 +226,13 @@ def _effects(results: Sequence[GroupEffect]) -> Iterator[str]:
 
 
 def _limits(
-    situation: TrainingContext, gate: Gate, policy: Policy, decided: Decided
+    context: TrainingContext, gate: Gate, policy: Policy, decided: Decided
 ) -> Iterator[str]:
     """What the figures do not show."""
-    rows, test = situation.rows, gate.split.test
+    rows, test = context.rows, gate.split.test
     if gate.accuracy_change(test, decided.selected) is None:
         yield "Accuracy was not tested, since no matured outcomes could be used."
-    elif situation.accepted_only:
+    elif context.accepted_only:
         yield ACCEPTED_ONLY
     else:
         yield "Accuracy is measured against recorded outcomes, which may themselves be biased."

@@ -32,7 +32,7 @@ def since_change(decisions: Decisions, since: date | None) -> Decisions:
 
 
 def matured(rows: Decisions, until: date | None) -> tuple[Decisions, int]:
-    """The rows without their unripe outcomes, and how many lie before the outcomes end."""
+    """The rows without their immature outcomes, and how many lie before the outcomes end."""
     if rows.outcome is None:
         return rows, 0
     known = rows.outcome != UNKNOWN

@@ -1,4 +1,4 @@
-"""Works out what a repair has to go on: which rows, which score, and which remedies can run."""
+"""Works out what a repair has to go on: which rows, which score, and which mitigations can run."""
 
 from dataclasses import dataclass, replace
 
@@ -25,9 +25,9 @@ class TrainingContext:
     """How many of the first rows can be split; the outcomes of the others are pending."""
     base: Policy
     """Gives the current score."""
-    remedies: tuple[str, ...]
+    methods: tuple[str, ...]
     obstacles: tuple[str, ...]
-    """Why a listed remedy cannot run, and the fix."""
+    """Why a listed mitigation cannot run, and the fix."""
     accepted_only: bool = False
     notes: tuple[str, ...] = ()
 
@@ -36,12 +36,12 @@ class TrainingContext:
         return self.rows.before_overrides
 
     def without_outcomes(self, rules: Rules) -> "TrainingContext | None":
-        """All rows, for the remedies that need not wait for outcomes, if there are such."""
-        remedies = tuple(name for name in self.remedies if not MITIGATIONS[name].reads_outcomes)
-        if not remedies or any(name.needs_outcomes for name in rules.tolerance.limits):
+        """All rows, for the mitigations that need not wait for outcomes, if there are such."""
+        methods = tuple(name for name in self.methods if not MITIGATIONS[name].reads_outcomes)
+        if not methods or any(name.needs_outcomes for name in rules.tolerance.limits):
             return None
         rows = replace(self.rows, outcome=None)
-        return replace(self, rows=rows, usable=len(rows), remedies=remedies, accepted_only=False)
+        return replace(self, rows=rows, usable=len(rows), methods=methods, accepted_only=False)
 
 
 def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> TrainingContext:
@@ -56,9 +56,9 @@ def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> TrainingCo
         rows.score is not None and unscored.sum() <= _MOST_UNSCORED * len(rows)
     )
     found = {name: _obstacle(MITIGATIONS[name], rows, has_score) for name in rules.remedies}
-    remedies = tuple(name for name, obstacle in found.items() if not obstacle)
+    methods = tuple(name for name, obstacle in found.items() if not obstacle)
     obstacles = [f'The remedy "{name}" {obstacle}.' for name, obstacle in found.items() if obstacle]
-    if not all(MITIGATIONS[name].refits for name in remedies) and base.model is None:
+    if not all(MITIGATIONS[name].refits for name in methods) and base.model is None:
         if unscored.any():
             notes.append(f"{int(unscored.sum()):,} rows with no score were left out.")
             rows = rows.take(~unscored)
@@ -66,23 +66,23 @@ def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> TrainingCo
     rows, usable = matured(rows, rules.matured_until)
     accepted_only = _accepted_only(rows, usable)
     if hindrance := _hindrance(rules, rows, accepted_only):
-        remedies, obstacles = (), [hindrance]
+        methods, obstacles = (), [hindrance]
     return TrainingContext(
         rows=rows,
         usable=len(rows) if rows.outcome is None else usable,
         base=base,
-        remedies=remedies,
+        methods=methods,
         obstacles=tuple(obstacles),
         accepted_only=accepted_only,
         notes=tuple(notes),
     )
 
 
-def current_scores(situation: TrainingContext, rows: Decisions) -> Decisions:
+def current_scores(context: TrainingContext, rows: Decisions) -> Decisions:
     """The rows with the score that thresholds act on, turned so that high is favorable."""
-    if situation.base.model is not None:
-        return replace(rows, score=scores_of(situation.base, rows))
-    if situation.base.low_is_favorable and rows.score is not None:
+    if context.base.model is not None:
+        return replace(rows, score=scores_of(context.base, rows))
+    if context.base.low_is_favorable and rows.score is not None:
         return replace(rows, score=-rows.score)
     return rows
 
@@ -104,21 +104,23 @@ def _base(rows: Decisions, rules: Rules, previous: Policy | None) -> Policy:
     )
 
 
-def _obstacle(remedy: Mitigation, rows: Decisions, has_score: bool) -> str | None:
+def _obstacle(mitigation: Mitigation, rows: Decisions, has_score: bool) -> str | None:
     other = (
-        "" if remedy.needs_attribute else ', or list "thresholds" or "common_cutoff" in remedies'
+        ""
+        if mitigation.needs_attribute
+        else ', or list "thresholds" or "common_cutoff" in remedies'
     )
-    if remedy.refits and not len(rows.features.columns):
+    if mitigation.refits and not len(rows.features.columns):
         return f"refits a model, which needs features; list them{other}"
-    if remedy.reads_outcomes and rows.outcome is None:
+    if mitigation.reads_outcomes and rows.outcome is None:
         return f"learns from outcomes; add an outcome{other}"
-    if not remedy.refits and not has_score:
+    if not mitigation.refits and not has_score:
         return "needs a score for nearly every row; name the score column, and log it"
     return None
 
 
 def _hindrance(rules: Rules, rows: Decisions, accepted_only: bool) -> str | None:
-    """What rules out every remedy."""
+    """What rules out every mitigation."""
     if not rules.remedies:
         return "The monitor lists no remedies; add one to let it repair."
     if not limits_of(rules.tolerance):

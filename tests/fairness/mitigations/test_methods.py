@@ -12,7 +12,7 @@ from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.mitigations.learners import ScorecardLearner
 from fairkeep.fairness.mitigations.training import Training
 from fairkeep.fairness.policy.policy import Policy
-from fairkeep.fairness.repair.candidates import METHODS, UNMITIGATED, CandidateSpec, Fitter
+from fairkeep.fairness.repair.candidates import UNMITIGATED, CandidateSpec, Fitter
 from fairkeep.fairness.tolerance import FOUR_FIFTHS, Tolerance
 from fairkeep.simulation.world import World
 
@@ -38,13 +38,12 @@ def sweep(fit, method):
     ]
 
 
-def test_every_listed_remedy_exists_and_reads_the_attribute_only_if_it_says_so():
-    assert list(METHODS) == list(MITIGATIONS)
+def test_every_listed_mitigation_exists_and_reads_the_attribute_only_if_it_says_so():
     fit = fitter()
-    for name, remedy in MITIGATIONS.items():
-        policy = fit(CandidateSpec(name, remedy.strengths[0])).policy
-        assert bool(policy.attributes) == remedy.needs_attribute
-        assert (policy.model is not None) == remedy.refits
+    for name, mitigation in MITIGATIONS.items():
+        policy = fit(CandidateSpec(name, mitigation.strengths[0])).policy
+        assert bool(policy.attributes) == mitigation.needs_attribute
+        assert (policy.model is not None) == mitigation.refits
 
 
 @pytest.mark.parametrize("estimator", [None, LogisticRegression()])

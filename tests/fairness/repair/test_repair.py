@@ -185,7 +185,7 @@ def test_no_safe_repair_says_why(changes, rules, cause):
 
 
 @pytest.mark.parametrize(
-    ("estimator", "remedy", "cause"),
+    ("estimator", "method", "cause"),
     [
         (DummyClassifier(), "reweighing", "by lot"),
         (KNeighborsClassifier(), "reweighing", "no sample_weight"),
@@ -193,8 +193,8 @@ def test_no_safe_repair_says_why(changes, rules, cause):
         (LogisticRegression(C=-1), "reweighing", "raised InvalidParameterError"),
     ],
 )
-def test_an_unfit_estimator_never_passes(estimator, remedy, cause):
-    result = repair(logged(), Rules(remedies=(remedy,), max_accuracy_loss=1), estimator=estimator)
+def test_an_unfit_estimator_never_passes(estimator, method, cause):
+    result = repair(logged(), Rules(remedies=(method,), max_accuracy_loss=1), estimator=estimator)
     assert result.verdict is RepairVerdict.NO_SAFE_REPAIR
     assert cause in " ".join(result.reasons)
 
