@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from math import prod
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from .blind_spots import MOST_CAUSES
+from .cells import coded, number_cells
 from .data import IGNORED, UNKNOWN, Bools, Counts, Excluded, Floats, Ints
 from .errors import FairkeepError
 from .groupings import MOST_GROUPS, MOST_VALUES
@@ -18,8 +18,6 @@ from .labels import as_favorable, as_groups, label_key
 from .metrics.scores import median
 from .numbers import as_numbers
 from .tolerance import MOST_ATTRIBUTES, Tolerance
-
-_MOST_SLOTS = 4_000_000
 
 
 def column(frame: pd.DataFrame, name: str) -> pd.Series:
@@ -198,22 +196,14 @@ def _firsts(people: pd.Series, day: NDArray[np.datetime64]) -> Ints:
 
 
 def condensed(counts: Counts) -> Counts:
-    """The same decisions of one day in few rows, where that is quick. Scores are left out."""
-    labels = [pd.Categorical(values) for _, values in counts.groups.items()]
-    labels += [] if counts.segment is None else [counts.segment]
-    digits = [(one.codes, len(one.categories)) for one in labels]
-    digits += [(counts.selected.view(np.int8), 2)]
-    digits += [] if counts.outcome is None else [(counts.outcome, 2)]
-    if prod(size + 1 for _, size in digits) > min(_MOST_SLOTS, 10 * len(counts)):
-        return replace(counts, score=None)
-    key = np.zeros(len(counts), dtype=np.int32)
-    for codes, size in digits:
-        key *= size + 1
-        key += codes
-        key += 1
-    key = key.astype(np.intp)
-    n = np.bincount(key, counts.n).astype(np.int64)
-    first = n if counts.first is counts.n else np.bincount(key, counts.first).astype(np.int64)
-    example = np.empty(len(n), dtype=np.intp)
-    example[key] = np.arange(len(key))
+    """One day's decisions with identical rows merged, and without their scores."""
+    columns = [coded(values) for _, values in counts.groups.items()]
+    columns.append((counts.selected.view(np.int8), 2))
+    if counts.segment is not None:
+        columns.append(coded(counts.segment))
+    if counts.outcome is not None:
+        columns.append((counts.outcome, 2))
+    cell, example = number_cells(columns, len(counts))
+    n = np.bincount(cell, counts.n).astype(np.int64)
+    first = n if counts.first is counts.n else np.bincount(cell, counts.first).astype(np.int64)
     return replace(counts.take(example[n > 0]), n=n[n > 0], first=first[n > 0], score=None)

@@ -6,8 +6,9 @@ from itertools import combinations
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from .cells import keep_cells, number_cells
 from .data import Floats, Ints, Table
 from .errors import FairkeepError
 from .metrics.results import Group
@@ -70,12 +71,12 @@ def groupings(table: Table, *, main_only: bool = False) -> Iterator[Grouping]:
         *((each, *one, _SEGMENTS_SHARE / len(names)) for one in segments for each in singles),
     ]
     columns = {
-        name: (column.cat.codes.to_numpy().astype(np.int64), column.cat.categories.tolist())
+        name: (column.cat.codes.to_numpy(), column.cat.categories.tolist())
         for name, (_, column) in zip(names, table.groups.items(), strict=True)
     }
     room = MOST_GROUPS
     for attributes, segment, rows, share in plan:
-        codes, cells = _cells([columns[name] for name in attributes], rows)
+        codes, cells = _known_cells([columns[name] for name in attributes], rows)
         room -= len(cells)
         if len(attributes) == 1 and len(cells) > MOST_VALUES:
             raise FairkeepError(
@@ -124,17 +125,16 @@ def _segments(table: Table) -> Iterator[tuple[str, Ints]]:
             yield str(name), order[start:end]
 
 
-def _cells(
-    columns: list[tuple[Ints, list[str]]], rows: Ints | slice
+def _known_cells(
+    columns: list[tuple[NDArray[np.integer], list[str]]], rows: Ints | slice
 ) -> tuple[Ints, list[tuple[str, ...]]]:
-    """Each row's place among the combinations of values that occur, and those combinations."""
-    cells: list[tuple[str, ...]] = [()]
-    codes = np.zeros(1, dtype=np.int64)
-    for column, names in columns:
-        width = len(names) + 1
-        places = codes * width + column[rows] % width
-        seen = np.bincount(places, minlength=(len(cells) + 1) * width).reshape(-1, width) > 0
-        seen[-1] = seen[:, -1] = False
-        cells = [(*cells[cell], str(names[name])) for cell, name in np.argwhere(seen)]
-        codes = np.where(seen.ravel(), seen.cumsum() - 1, len(cells))[places]
-    return codes, cells
+    """The codes of a grouping, and the values of each of its groups."""
+    taken = [(codes[rows], len(names)) for codes, names in columns]
+    cell, example = number_cells(taken, len(taken[0][0]))
+    values = np.array([codes[example] for codes, _ in taken]).T
+    known = values.min(axis=1) >= 0
+    cells = [
+        tuple(str(names[code]) for (_, names), code in zip(columns, codes, strict=True))
+        for codes in values[known].tolist()
+    ]
+    return keep_cells(cell, known, len(cells)), cells

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import ndtri
 from sklearn.linear_model import LogisticRegression
 
+from ..cells import Cells
 from ..data import UNKNOWN, Bools, Decisions, Floats
 from ..errors import FairkeepError
 from ..policy.policy import GroupModel
-from .cells import Cells
 from .curves import cutoff
 from .thresholds import group_thresholds
 from .training import SMALLEST_CELL, Draft, Training

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..cells import Cells, group_frame
 from ..data import Floats, Ints
 from ..errors import FairkeepError
-from .cells import Cells, group_frame
 
 
 def reweighing_weights(groups: Any, labels: Any, *, strength: float = 1.0) -> Floats:

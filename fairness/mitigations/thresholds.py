@@ -13,13 +13,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.optimize import linprog
 
+from ..cells import Cells, group_frame
 from ..data import Bools, Floats, Ints
 from ..errors import FairkeepError
 from ..metrics.limits import Limit, limits_for, rates_of
 from ..policy.parameters import Threshold
 from ..policy.policy import apply_thresholds, draw
 from ..tolerance import Definition
-from .cells import Cells, group_frame
 from .curves import RATE_SLIP, Curve, cutoff
 
 _CONSTRAINTS = [name for name in Definition if name.metrics]

@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from ..cells import Cells
 from ..data import UNKNOWN, Decisions, Floats, Ints, Missing
 from ..metrics.limits import Limit
 from ..policy.parameters import Threshold, Weight
 from ..policy.policy import GroupModel
 from ..policy.scorers import Scorer
-from .cells import Cells
 from .learners import ScorecardLearner, TeamLearner
 
 T = TypeVar("T")

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from ..cells import number_cells
 from ..counting import column
 from ..data import Bools, Floats, Ints, Missing
 from ..errors import FairkeepError
@@ -36,16 +37,15 @@ def match(groups: pd.DataFrame, listed: Sequence[dict[str, str]]) -> Ints:
     if not listed:
         return np.full(len(groups), -1)
     # The listed groups are coded as extra rows, so that one numbering serves both.
-    code = np.zeros(len(listed) + len(groups), dtype=np.int64)
+    columns = []
     for name in listed[0]:
         own = pd.Categorical([by[name] for by in listed])
         rows = places(pd.Categorical(groups[name]), tuple(own.categories), attribute=True)
-        code = code * (len(own.categories) + 1) + np.concatenate([own.codes, rows]) + 1
-        if len(listed[0]) > 1:
-            code = pd.factorize(code)[0]
-    lookup = np.full(code.max() + 1, -1)
-    lookup[code[: len(listed)]] = np.arange(len(listed))
-    return lookup[code[len(listed) :]]
+        columns.append((np.concatenate([own.codes, rows]), len(own.categories)))
+    cell, example = number_cells(columns, len(listed) + len(groups))
+    lookup = np.full(len(example), -1)
+    lookup[cell[: len(listed)]] = np.arange(len(listed))
+    return lookup[cell[len(listed) :]]
 
 
 def apply_thresholds(

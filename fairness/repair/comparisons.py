@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..cells import Cells
 from ..data import UNKNOWN, Bools, Decisions, Floats
 from ..groupings import groupings
 from ..metrics import intervals
 from ..metrics.limits import Limit, rows_behind
 from ..metrics.rates import ENOUGH_PEOPLE, SMALL_PERCENT
 from ..metrics.results import Estimate, Group
-from ..mitigations.cells import Cells
 from ..tolerance import Rate
 
 SMALL_SHARE = SMALL_PERCENT / 100
