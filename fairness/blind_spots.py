@@ -22,7 +22,7 @@ import numpy as np
 from .absences import absences
 from .data import UNKNOWN, Bools, Counts, Excluded, Floats
 from .groupings import Grouping, groupings
-from .metrics.intervals import Z95, Bounds, complement, difference, divide, rate, ratio
+from .metrics.intervals import Z95, Bounds, divide, gap, rate
 from .metrics.limits import Limit, limits_of, rows_behind
 from .metrics.rates import may_be_reference
 from .metrics.results import SMALL_CELL, BlindSpot
@@ -244,17 +244,17 @@ class _RecentRows:
         group, other = (
             self.grouping.groups[g].label if self.n[g] else "another group" for g in pair
         )
-        gap = "too far below"
+        extent = "too far below"
         if sizes[pair].min() >= SMALL_CELL:
             figure = limit.figure(after).value[*pair]
-            gap = f"{figure:.2f} {'times' if limit.relative else 'below'}"
-        effect = f"the {RATE_NAMES[limit.metric]} of {group} could be {gap} that of {other}"
+            extent = f"{figure:.2f} {'times' if limit.relative else 'below'}"
+        effect = f"the {RATE_NAMES[limit.metric]} of {group} could be {extent} that of {other}"
         sentence = f"{addition.account}. With them, {effect}. {addition.fix}"
         return _Finding(BlindSpot(addition.cause, sentence), bool(lowered.any()))
 
     def _gaps(self, sums: Sequence[Floats], z: float) -> Bounds:
         own, their = rate(sums[0], sums[1], z), rate(sums[2], sums[3], z)
-        return complement(ratio(own, their)) if self.limit.relative else difference(their, own)
+        return gap(own, their, relative=self.limit.relative)
 
     def _rows(self, number: float) -> str:
         recent = f" of the last {self.days} days" if self.days > 1 else " of the last day"

@@ -1,8 +1,9 @@
 """Numbers the cells of a table: the combinations of values that its rows have."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import compress
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -21,7 +22,7 @@ def coded(values: "pd.Series | pd.Categorical[Any]") -> Coded:
     return categorical.codes, len(categorical.categories)
 
 
-def number_cells(columns: Iterable[Coded], rows: int) -> tuple[Ints, Ints]:
+def number_cells(columns: Sequence[Coded], rows: int) -> tuple[Ints, Ints]:
     """Each row's cell, and an example row for each cell.
 
     Cells are in the order of the columns' codes, so unknown values come first.
@@ -30,7 +31,9 @@ def number_cells(columns: Iterable[Coded], rows: int) -> tuple[Ints, Ints]:
     >>> cell.tolist(), example.tolist()
     ([1, 0, 1], [1, 2])
     """
-    key, keys = np.zeros(rows, dtype=np.int64), 1
+    possible = min(prod(values + 1 for _, values in columns), 2**62)
+    # Arithmetic on narrow integers is several times faster.
+    key, keys = np.zeros(rows, dtype=np.min_scalar_type(-possible - 1)), 1
     for codes, values in columns:
         if _too_sparse(keys * (values + 1), rows):
             key, example = _renumber(key, keys)
@@ -46,11 +49,11 @@ def _too_sparse(keys: int, rows: int) -> bool:
     return keys > 4 * rows + 1000
 
 
-def _renumber(key: Ints, keys: int) -> tuple[Ints, Ints]:
+def _renumber(key: NDArray[np.integer], keys: int) -> tuple[Ints, Ints]:
     if _too_sparse(keys, len(key)):
         _, example, cell = np.unique(key, return_index=True, return_inverse=True)
         return cell, example
-    example = np.full(keys, -1)
+    key, example = key.astype(np.intp, copy=False), np.full(keys, -1)
     example[key] = np.arange(len(key))
     return (np.cumsum(example >= 0) - 1).take(key), example[example >= 0]
 
@@ -77,11 +80,13 @@ class Cells:
     """Each row's cell, or -1 where its cell was left out."""
     by: list[dict[str, str]]
     """Each cell's value of each attribute that is known."""
+    example: Ints
+    """One row of each cell."""
 
     @classmethod
     def of(cls, groups: pd.DataFrame, *, smallest: int = 1, known_only: bool = False) -> Self:
         """Leaves out cells under `smallest` rows, and with `known_only` the partly unknown."""
-        code, example = number_cells((coded(values) for _, values in groups.items()), len(groups))
+        code, example = number_cells([coded(values) for _, values in groups.items()], len(groups))
         cells = [
             {str(name): value for name, value in row.items() if pd.notna(value)}
             for row in groups.iloc[example].to_dict("records")
@@ -89,7 +94,7 @@ class Cells:
         kept = np.bincount(code) >= smallest
         if known_only:
             kept &= np.array([len(by) == groups.shape[1] for by in cells], dtype=bool)
-        return cls(keep_cells(code, kept, -1), list(compress(cells, kept)))
+        return cls(keep_cells(code, kept, -1), list(compress(cells, kept)), example[kept])
 
     def __len__(self) -> int:
         return len(self.by)

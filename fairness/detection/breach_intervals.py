@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..data import Bools, Floats, Ints
 from ..groupings import Grouping
 from ..metrics.limits import Limit
-from ..metrics.rates import Tally
+from ..metrics.rates import GroupCounts
 from ..metrics.results import Group
 from .evidence import Rounds, change_point, daily_budget, log_worth
 from .results import Alarm
@@ -37,7 +37,7 @@ class Detector:
 
     limit: Limit
     grouping: Grouping
-    tally: Tally
+    by_day: GroupCounts
     days: NDArray[np.datetime64]
     share: Floats
     """The part of each day's error budget that is this detector's."""
@@ -51,7 +51,7 @@ class Detector:
         breaches: list[BreachInterval] = []
         if len(self.grouping.groups) < 2:
             return breaches, np.full(len(self.days), -np.inf)
-        rounds = Rounds.of(self.limit, self.tally)
+        rounds = Rounds.of(self.limit, self.by_day)
         budget = daily_budget(self.days.astype(np.int64)) * self.false_alarm_rate
         grouping_budget, whole_budget = rounds.pooled(budget * self.share), rounds.pooled(budget)
         pairs, weights = rounds.pairs(), rounds.weights()
@@ -116,10 +116,10 @@ class Detector:
         # A pause of the whole feed counts for a week at most.
         steps = np.diff(self.days[since:].astype(np.int64), prepend=self.days[since].astype(int))
         # Days with fewer than two groups do not count: the attribute may merely be missing.
-        compared = self.tally.every[since:].any(axis=(2, 3)).sum(axis=1) > 1
+        present = self.by_day.sizes[since:] > 0
+        compared = present.sum(axis=1) > 1
         clock = (np.minimum(steps, 7) * compared).cumsum()
-        present = self.tally.every[since:, pair].any(axis=(2, 3))
-        last_seen = (present * clock[:, None]).max(axis=0).min()
+        last_seen = (present[:, pair] * clock[:, None]).max(axis=0).min()
         gone = _first(clock - last_seen > max(self.window_days, 30))
         return None if gone is None else since + gone
 
@@ -134,7 +134,7 @@ class Detector:
     ) -> Alarm:
         limit, second = self.limit, np.array([1])
         during, before = (
-            self.tally.pooled(days, pair.tolist())
+            self.by_day.pooled(days, pair.tolist())
             for days in (slice(onset, recovered), slice(onset))
         )
         gap, earlier = (

@@ -12,8 +12,9 @@ from ..data import Counts, Floats
 from ..errors import FairkeepError
 from ..groupings import groupings
 from ..metrics.checks import judge, overall
+from ..metrics.confusion import confusion_slots, outcome_codes
 from ..metrics.limits import limits_of
-from ..metrics.rates import Tally, outcome_slots
+from ..metrics.rates import GroupCounts
 from ..metrics.results import BlindSpot, Check, Group, Verdict
 from ..tolerance import Definition, State, Tolerance
 from .breach_intervals import BreachInterval, Detector
@@ -45,9 +46,11 @@ def watch(
         raise FairkeepError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
     counts = counts if counts.n.all() else counts.take(counts.n > 0)
     days, day_of_row = np.unique(counts.day.astype("datetime64[D]"), return_inverse=True)
-    slots = outcome_slots(counts, matured_until) + 8 * day_of_row
+    slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until), day_of_row)
     volume = np.bincount(day_of_row, counts.n)
-    tallies = [(one, Tally.of(one, counts, slots, max(len(days), 1))) for one in groupings(counts)]
+    by_grouping = [
+        (one, GroupCounts.of(one, counts, slots, max(len(days), 1))) for one in groupings(counts)
+    ]
     limits = limits_of(tolerance)
     definitions = len({limit.definition for limit in limits})
 
@@ -57,13 +60,13 @@ def watch(
         own = [limit for limit in limits if limit.definition is definition and len(days)]
         breaches, strongest = [], np.full(len(days), -np.inf)
         for limit in own:
-            for grouping, tally in tallies:
+            for grouping, by_day in by_grouping:
                 found, daily = Detector(
                     limit=limit,
                     grouping=grouping,
-                    tally=tally,
+                    by_day=by_day,
                     days=days,
-                    share=grouping.share * tally.rows / volume / len(own) / definitions,
+                    share=grouping.share * by_day.rows / volume / len(own) / definitions,
                     false_alarm_rate=false_alarm_rate,
                     window_days=window_days,
                     missed=tuple(spot.group for spot in blind_spots if spot.since),
@@ -77,7 +80,7 @@ def watch(
         check = judge(
             definition,
             tolerance,
-            [(grouping, tally.pooled(window)) for grouping, tally in tallies],
+            [(grouping, by_day.pooled(window)) for grouping, by_day in by_grouping],
             individual=individual,
             blind=bool(blind_spots),
             false_alarm_rate=false_alarm_rate / max(definitions, 1),

@@ -15,9 +15,10 @@ from typing import Self
 import numpy as np
 
 from ..data import Bools, Floats, Ints
+from ..metrics.confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts
 from ..metrics.intervals import divide
 from ..metrics.limits import Limit
-from ..metrics.rates import METRICS, NEEDS_BOTH_SIDES, Tally, may_be_reference, one_sided
+from ..metrics.rates import GroupCounts, may_be_reference
 
 _ROUND = 20
 """Quiet days are pooled until they hold this many decisions."""
@@ -81,13 +82,13 @@ class Rounds:
     """Whether the group may be a reference."""
 
     @classmethod
-    def of(cls, limit: Limit, tally: Tally) -> Self:
-        hits, n = METRICS[limit.metric](tally.first)
+    def of(cls, limit: Limit, by_day: GroupCounts) -> Self:
+        hits, n = METRICS[limit.metric](by_day.first)
         if limit.metric in NEEDS_BOTH_SIDES:
-            usable = ~one_sided(_recent(tally.every, axis=0))
+            usable = ~ConfusionCounts(_recent(by_day.every.table, axis=0)).selective_outcomes
             hits, n = hits * usable, n * usable
         ends = _round_ends(n)
-        hits, n, sizes, rows = (_by_round(x.T, ends) for x in (hits, n, tally.sizes, tally.rows))
+        hits, n, sizes, rows = (_by_round(x.T, ends) for x in (hits, n, by_day.sizes, by_day.rows))
         eligible = may_be_reference(_recent(sizes).T, _recent(rows)).T
         return cls(limit, ends, hits, n, _recent(hits) - hits, _recent(n) - n, eligible)
 

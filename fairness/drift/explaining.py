@@ -14,9 +14,9 @@ import pandas as pd
 from ..data import Bools, Decisions, Floats, Ints
 from ..detection.results import Alarm
 from ..features import encoded, is_numeric, sample_rows
-from ..metrics.limits import Limit
-from ..metrics.rates import NEGATIVE, POSITIVE
+from ..metrics.limits import Limit, rows_behind
 from ..metrics.results import SMALL_CELL, Group
+from ..tolerance import Rate
 from .results import Cause, Contribution, Explanation
 
 _MOST_ROWS = 8_000
@@ -109,7 +109,7 @@ def _figure(limit: Limit, own: float, other: float) -> float:
     return own / other if limit.relative else float(other - own)
 
 
-def _people(decisions: Decisions | None, group: Group, metric: str) -> _People | None:
+def _people(decisions: Decisions | None, group: Group, metric: Rate) -> _People | None:
     """None where they are too few to speak of."""
     if decisions is None:
         return None
@@ -119,7 +119,7 @@ def _people(decisions: Decisions | None, group: Group, metric: str) -> _People |
     if group.segment is not None:
         member &= np.asarray(decisions.segment == group.segment)
     if metric != "selection_rate":
-        member &= decisions.outcome == (POSITIVE if metric == "tpr" else NEGATIVE)
+        member &= rows_behind(metric, np.asarray(decisions.outcome))
     rows = np.flatnonzero(member)
     if len(rows) < SMALL_CELL:
         return None

@@ -1,18 +1,20 @@
 """How base rates, scores and reweighing weights have moved. These are context, never breaches."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date
 from math import asin, log, sqrt
 
 import numpy as np
 
+from ..cells import Cells
 from ..data import Counts, Floats
 from ..groupings import groupings
-from ..metrics.intervals import Bounds, difference
-from ..metrics.rates import UNREPORTED, Tally, one_sided, outcome_slots
+from ..metrics.confusion import ConfusionCounts, confusion_slots, outcome_codes
+from ..metrics.intervals import Bounds, difference, divide
+from ..metrics.rates import GroupCounts
 from ..metrics.results import SMALL_CELL, Group
 from ..metrics.scores import score_bins
+from ..mitigations.reweighing import kamiran_calders
 from ..policy.parameters import Weight
 from .results import BaseRateShift, ScoreShift, Shifts, WeightShift
 
@@ -46,10 +48,11 @@ def shifts(
 
 
 def _base_rates(counts: Counts, matured_until: date | None) -> dict[Group, tuple[Bounds, float]]:
-    slots, found = outcome_slots(counts, matured_until), {}
+    slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until))
+    found = {}
     for grouping in groupings(counts, main_only=True):
-        tally = Tally.of(grouping, counts, slots).pooled()
-        rates, (_, n) = tally.rates("base_rate"), tally.trials("base_rate", first=True)
+        pooled = GroupCounts.of(grouping, counts, slots).pooled()
+        rates, (_, n) = pooled.rates("base_rate"), pooled.trials("base_rate", first=True)
         for place in np.flatnonzero(n >= SMALL_CELL):
             found[grouping.groups[place]] = (
                 Bounds(*(part[place] for part in rates)),
@@ -144,30 +147,23 @@ def _distributions(
     return found
 
 
-def _balancing(counts: Counts, until: date | None) -> dict[tuple[Group, bool], tuple[float, float]]:
-    """The Kamiran-Calders weight of each full cell and outcome, and the variance of its log."""
-    slots = outcome_slots(counts, until)
-    if one_sided(np.bincount(slots, counts.n, 8).reshape(2, 4).astype(float)):
+def _weights(counts: Counts, until: date | None) -> dict[tuple[Group, bool], tuple[float, float]]:
+    """The reweighing weight of each cell and outcome, and the variance of its logarithm."""
+    cells = Cells.of(counts.groups)
+    slots = confusion_slots(counts.selected, outcome_codes(counts, until), cells.code)
+    every, first = (ConfusionCounts.of(slots, n, len(cells)) for n in (counts.n, counts.first))
+    if every.sum().selective_outcomes:
         return {}
-    known = slots % 4 < UNREPORTED
-    keys = [values[known] for _, values in counts.groups.items()]
-    table = counts.groups[known].iloc[:, :0].assign(n=counts.n[known], first=counts.first[known])
-    sums = table.groupby([slots[known] % 4 == 1, *keys], observed=True, dropna=False).sum()
-    cells, by_cell, by_outcome = {}, Counter[Group](), Counter[bool]()
-    for (positive, *values), n, first in zip(sums.index, sums["n"], sums["first"], strict=True):
-        named = zip(counts.groups.columns, values, strict=True)
-        group = Group({name: value for name, value in named if isinstance(value, str)})
-        cells[group, bool(positive)] = n, first
-        by_cell[group] += n
-        by_outcome[bool(positive)] += n
-    total = by_outcome.total()
+    n, people = (np.column_stack([x.negatives, x.positives]) for x in (every, first))
+    weights, variances = kamiran_calders(n), divide(1 - n / (every.known[:, None] + 1), people)
+    # Sorting puts the cells with unknown attributes last.
+    examples = counts.groups.iloc[cells.example].reset_index(drop=True)
+    order = examples.sort_values(list(examples.columns)).index
     return {
-        (group, positive): (
-            by_cell[group] * by_outcome[positive] / total / n,
-            (1 - n / (by_cell[group] + 1)) / first,
-        )
-        for (group, positive), (n, first) in cells.items()
-        if first >= SMALL_CELL
+        (Group(cells.by[cell]), bool(label)): (weights[cell, label], variances[cell, label])
+        for label in (0, 1)
+        for cell in order
+        if people[cell, label] >= SMALL_CELL
     }
 
 
@@ -176,14 +172,14 @@ def _weight_shifts(
 ) -> Iterator[WeightShift]:
     if now.outcome is None:
         return
-    current = _balancing(now, until)
+    current = _weights(now, until)
     # A policy's weights come without their sample, which is taken to be like today's.
     earlier = {
         key: (weight.balancing, current[key][1])
         for weight in weights or ()
         if (key := (Group(weight.by), weight.favorable)) in current
     }
-    for key, (old, old_variance) in (earlier if weights else _balancing(then, until)).items():
+    for key, (old, old_variance) in (earlier if weights else _weights(then, until)).items():
         if key in current and key[0].by:
             new, variance = current[key]
             least = max(_SMALLEST_WEIGHT_CHANGE, _Z * sqrt(variance + old_variance))

@@ -9,7 +9,7 @@ from ..groupings import Grouping
 from ..tolerance import Definition, Tolerance
 from .intervals import Z95, z_score
 from .limits import Limit, limits_for
-from .rates import Tally, largest, pair_count
+from .rates import GroupCounts, largest, pair_count
 from .results import Check, GroupResult, Verdict
 
 _Z_POWER = 0.84  # a verdict four times in five
@@ -18,13 +18,13 @@ _Z_POWER = 0.84  # a verdict four times in five
 def judge(
     definition: Definition,
     tolerance: Tolerance,
-    tallies: Sequence[tuple[Grouping, Tally]],
+    by_grouping: Sequence[tuple[Grouping, GroupCounts]],
     *,
     individual: Check | None = None,
     blind: bool = False,
     false_alarm_rate: float | None = None,
 ) -> Check:
-    """One definition's verdict on each grouping's pooled tally.
+    """One definition's verdict on each grouping's pooled counts.
 
     Outside: some gap's interval lies beyond the limit, allowing for the number of comparisons.
     Within: every interval lies inside, but for minor groups whose gap could well be none,
@@ -39,18 +39,18 @@ def judge(
             verdict=Verdict.INCONCLUSIVE,
             reason="it needs single decisions with their features",
         )
-    rows = max(float(tally.rows) for _, tally in tallies)
+    rows = max(float(counts.rows) for _, counts in by_grouping)
     own = limits_for(definition, value)
     results: list[GroupResult] = []
     reason, every_attribute_shown = None, True
     for limit in own:
-        for grouping, tally in tallies:
-            share = grouping.share * float(tally.rows) / max(rows, 1) / len(own)
-            found, shown = _group_results(limit, grouping, tally, share, false_alarm_rate)
+        for grouping, counts in by_grouping:
+            share = grouping.share * float(counts.rows) / max(rows, 1) / len(own)
+            found, shown = _group_results(limit, grouping, counts, share, false_alarm_rate)
             results += found
             if grouping.is_main:
                 every_attribute_shown &= shown
-                reason = reason or _why_unmeasurable(limit, grouping, tally)
+                reason = reason or _why_unmeasurable(limit, grouping, counts)
 
     verdict = overall(one.verdict for one in results if one.verdict is not Verdict.TOO_SMALL)
     if verdict is Verdict.WITHIN and (blind or not every_attribute_shown):
@@ -87,36 +87,40 @@ def _worst(results: list[GroupResult], limit: Limit) -> GroupResult | None:
     return max(results, key=badness, default=None)
 
 
-def _why_unmeasurable(limit: Limit, grouping: Grouping, tally: Tally) -> str | None:
-    hits, n = tally.trials(limit.metric)
-    if np.count_nonzero(tally.sizes) < 2:
+def _why_unmeasurable(limit: Limit, grouping: Grouping, counts: GroupCounts) -> str | None:
+    hits, n = counts.trials(limit.metric)
+    if np.count_nonzero(counts.sizes) < 2:
         return f"{grouping.attributes[0]} has fewer than two groups to compare"
-    if limit.definition.needs_outcomes and (tally.one_sided & tally.major).any():
+    if limit.definition.needs_outcomes and (counts.selective_outcomes & counts.major).any():
         return "outcomes are known mostly for one kind of decision, so error rates would mislead"
     if np.count_nonzero(n) < 2:
         return "too few outcomes are known and matured"
-    if np.count_nonzero(tally.trials(limit.metric, first=True)[1]) < 2:
+    if np.count_nonzero(counts.trials(limit.metric, first=True)[1]) < 2:
         return "only a person's first decision is evidence, and these are repeats"
     return "no decision is favorable" if limit.relative and not hits.any() else None
 
 
 def _group_results(
-    limit: Limit, grouping: Grouping, tally: Tally, share: float, false_alarm_rate: float | None
+    limit: Limit,
+    grouping: Grouping,
+    counts: GroupCounts,
+    share: float,
+    false_alarm_rate: float | None,
 ) -> tuple[list[GroupResult], bool]:
     """Each group's result, and whether any two groups were shown to be within tolerance."""
-    sizes, eligible = tally.sizes, tally.references
+    sizes, eligible = counts.sizes, counts.references
     references, present = np.flatnonzero(eligible), np.flatnonzero(sizes)
     if len(present) < 2:
         return [], False
     comparisons = pair_count(len(present), len(references)) / share
     z = z_score(comparisons=comparisons)
-    gaps = tally.gaps(limit.metric, references, relative=limit.relative, z=z)
+    gaps = counts.gaps(limit.metric, references, relative=limit.relative, z=z)
     pairs = (np.arange(len(sizes))[:, None] != references) & (sizes > 0)[:, None]
 
     within = pairs & (gaps.high <= limit.largest_gap) & np.isfinite(gaps.value)
     outside = pairs & (gaps.low > limit.largest_gap)
     undecided = pairs & ~within & ~outside
-    minor = ~(tally.major[:, None] & tally.major[references]) | (not grouping.is_main)
+    minor = ~(counts.major[:, None] & counts.major[references]) | (not grouping.is_main)
     excused = undecided & minor & ~(gaps.low > 0)
     # A comparison that lacks data is put down to the smaller of its two groups.
     own_lack = excused & (sizes[:, None] <= sizes[references])
@@ -125,7 +129,7 @@ def _group_results(
     counted = ~excused | too_small[:, None]
     figures = limit.figure(largest(gaps, counted))
     ranked = np.where(pairs & counted & np.isfinite(gaps.value), gaps.value, -np.inf)
-    hits, n = tally.trials(limit.metric, first=True)
+    hits, n = counts.trials(limit.metric, first=True)
 
     results = []
     for group in present.tolist():

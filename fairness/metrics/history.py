@@ -10,9 +10,10 @@ from ..data import Bools, Counts, Ints
 from ..detection.results import Alarm
 from ..groupings import Grouping, groupings
 from ..tolerance import Tolerance
+from .confusion import confusion_slots, outcome_codes
 from .intervals import Bounds, z_score
 from .limits import Limit, limits_of
-from .rates import Tally, largest, outcome_slots, pair_count
+from .rates import GroupCounts, largest, pair_count
 from .results import History, Point, Series
 
 _MOST_PERIODS = 120
@@ -44,17 +45,17 @@ def history(
     ends = day.max() + (back * length).astype("timedelta64[D]")
     starts = np.append(day.min(), ends[1:] - np.timedelta64(length - 1, "D"))
     periods = list(zip(starts.tolist(), ends.tolist(), strict=True))
-    slots = outcome_slots(counts, matured_until) + 8 * period_of_row
+    slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until), period_of_row)
 
     series = []
     alarmed, ahead = {alarm.group for alarm in alarms}, {alarm.reference for alarm in alarms}
     for grouping in groupings(counts, main_only=not alarms):
         named = np.array([group in alarmed for group in grouping.groups], dtype=bool)
         if grouping.groups and (grouping.is_main or named.any()):
-            tally = Tally.of(grouping, counts, slots, len(periods))
-            eligible = tally.pooled().major | [group in ahead for group in grouping.groups]
+            by_period = GroupCounts.of(grouping, counts, slots, len(periods))
+            eligible = by_period.pooled().major | [group in ahead for group in grouping.groups]
             series += [
-                _series(limit, grouping, tally, eligible, named, periods)
+                _series(limit, grouping, by_period, eligible, named, periods)
                 for limit in limits_of(tolerance)
             ]
     return History(length, tuple(series))
@@ -63,7 +64,7 @@ def history(
 def _series(
     limit: Limit,
     grouping: Grouping,
-    tally: Tally,
+    by_period: GroupCounts,
     eligible: Bools,
     named: Bools,
     periods: list[tuple[date, date]],
@@ -71,11 +72,11 @@ def _series(
     references = np.flatnonzero(eligible)
     shown = np.flatnonzero(eligible | named | (len(references) < 2))
     z = z_score(comparisons=pair_count(len(shown), len(references)))
-    gaps = tally.gaps(limit.metric, references, relative=limit.relative, z=z)
+    gaps = by_period.gaps(limit.metric, references, relative=limit.relative, z=z)
     by_group = Bounds(*(part[:, shown] for part in largest(gaps)))
     figures = limit.figure(largest(by_group))
     worst = shown[np.nan_to_num(by_group.value, nan=-np.inf).argmax(axis=1)]
-    n = tally.trials(limit.metric)[1].sum(axis=1)
+    n = by_period.trials(limit.metric)[1].sum(axis=1)
     points = []
     for at, (start, end) in enumerate(periods):
         figure = figures.estimate(at)

@@ -80,3 +80,8 @@ def ratio(a: Bounds, b: Bounds) -> Bounds:
     inverse = lower(b, a)
     high = np.where(inverse == 0, np.inf, divide(1, inverse))
     return Bounds(divide(a.value, b.value), lower(a, b), high)
+
+
+def gap(own: Bounds, reference: Bounds, *, relative: bool) -> Bounds:
+    """How far a rate lies below its reference: 1 minus their ratio, or else their difference."""
+    return complement(ratio(own, reference)) if relative else difference(reference, own)

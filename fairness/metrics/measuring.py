@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Counts
+from ..data import Counts, Ints
 from ..groupings import Grouping, groupings
 from ..tolerance import Tolerance
 from .checks import judge, overall
+from .confusion import METRICS, ConfusionCounts, confusion_slots, outcome_codes
 from .intervals import Bounds, complement, divide, z_score
-from .rates import METRICS, Tally, largest, outcome_slots, pair_count
+from .rates import GroupCounts, largest, pair_count
 from .results import BlindSpot, Check, Estimate, Gaps, GroupFigures, Measurement
 from .scores import Scores
 from .significance import below_four_fifths, difference_test
@@ -35,24 +36,25 @@ def measure(
     `histogram` holds the same decisions by score. Outcomes after `matured_until` are pending.
     `individual` is the result of `individual_fairness`, where the tolerance names it.
     """
-    slots = outcome_slots(counts, matured_until)
-    tallies = [
-        (grouping, Tally.of(grouping, counts, slots).pooled()) for grouping in groupings(counts)
+    slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until))
+    by_grouping = [
+        (grouping, GroupCounts.of(grouping, counts, slots).pooled())
+        for grouping in groupings(counts)
     ]
     scores = None if histogram is None else Scores.of(histogram, matured_until)
     scored = scores.by_group() if scores else {}
     figures = [
         GroupFigures(**fields, **scored.get(grouping.groups[place], {}))
-        for grouping, tally in tallies
-        for place, fields in _group_fields(grouping, tally, counts.outcome is not None)
+        for grouping, pooled in by_grouping
+        for place, fields in _group_fields(grouping, pooled, counts.outcome is not None)
     ]
     checks = [
-        judge(name, tolerance, tallies, individual=individual, blind=bool(blind_spots))
+        judge(name, tolerance, by_grouping, individual=individual, blind=bool(blind_spots))
         for name in tolerance.limits
     ]
     unknown = {
         grouping.attributes[0]: _unknown(grouping, counts, slots)
-        for grouping, _ in tallies
+        for grouping, _ in by_grouping
         if grouping.is_main
     }
     return Measurement(
@@ -62,7 +64,7 @@ def measure(
         unknown_selection_rate={name: rate for name, (_, rate) in unknown.items() if rate},
         groups=tuple(one for one in figures if one.segment is None),
         segments=tuple(one for one in figures if one.segment is not None),
-        gaps=tuple(_gaps(grouping, tally) for grouping, tally in tallies),
+        gaps=tuple(_gaps(grouping, pooled) for grouping, pooled in by_grouping),
         checks=tuple(checks),
         verdict=overall(check.verdict for check in checks),
         median_score=scores.median if scores else None,
@@ -71,37 +73,39 @@ def measure(
     )
 
 
-def _unknown(grouping: Grouping, counts: Counts, slots: np.ndarray) -> tuple[int, Estimate | None]:
+def _unknown(grouping: Grouping, counts: Counts, slots: Ints) -> tuple[int, Estimate | None]:
+    """How many decisions lack the attribute, and their selection rate."""
     every, first = (
-        grouping.add_up(n, slots, 8)[-1].reshape(2, 4) for n in (counts.n, counts.first)
+        ConfusionCounts.by_group(grouping, slots, n)[0, -1] for n in (counts.n, counts.first)
     )
-    return int(every.sum()), Tally(every, first, every.sum()).rates("selection_rate").estimate()
+    rates = GroupCounts(every, first, every.total).rates("selection_rate")
+    return int(every.total), rates.estimate()
 
 
 def _group_fields(
-    grouping: Grouping, tally: Tally, has_outcomes: bool
+    grouping: Grouping, pooled: GroupCounts, has_outcomes: bool
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    eligible = tally.references
-    references, present = np.flatnonzero(eligible), np.flatnonzero(tally.sizes).tolist()
+    eligible = pooled.references
+    references, present = np.flatnonzero(eligible), np.flatnonzero(pooled.sizes).tolist()
     if not present:
         return
     every, first = (
         [
             (int(hits), int(n))
-            for hits, n in zip(*tally.trials("selection_rate", first=f), strict=True)
+            for hits, n in zip(*pooled.trials("selection_rate", first=f), strict=True)
         ]
         for f in (False, True)
     )
     best = max(references.tolist(), key=lambda one: (Fraction(*every[one]), every[one][1]))
     rates = _RATES if has_outcomes else ["selection_rate"]
-    estimates = {name: tally.rates(name) for name in rates}
-    shortfalls = partial(tally.shortfalls, "selection_rate")
+    estimates = {name: pooled.rates(name) for name in rates}
+    shortfalls = partial(pooled.shortfalls, "selection_rate")
     estimates["impact_ratio"] = ratios = complement(shortfalls(eligible, relative=True))
-    if (eligible != tally.major).any():
-        ratios = complement(shortfalls(tally.major, relative=True))
+    if (eligible != pooled.major).any():
+        ratios = complement(shortfalls(pooled.major, relative=True))
     estimates["local_law_144_ratio"] = ratios
     estimates["parity_difference"] = shortfalls(eligible, relative=False)
-    coverage, lopsided = divide(*tally.trials("outcome_coverage")), tally.one_sided
+    coverage, selective = divide(*pooled.trials("outcome_coverage")), pooled.selective_outcomes
     for place in present:
         group, compared = grouping.groups[place], len(present) > 1
         tested = (
@@ -117,23 +121,23 @@ def _group_fields(
                 "segment": group.segment,
                 "n": every[place][1],
                 "selected": every[place][0],
-                "small": not tally.major[place],
+                "small": not pooled.major[place],
                 "is_reference": compared and place == best,
                 "below_four_fifths": below_four_fifths(every[place], every[best])
                 if compared
                 else None,
                 "outcome_coverage": float(coverage[place]) if covered else None,
-                "outcomes_one_sided": bool(lopsided[place]),
+                "outcomes_one_sided": bool(selective[place]),
             },
         )
 
 
-def _gaps(grouping: Grouping, tally: Tally) -> Gaps:
-    references = np.flatnonzero(tally.references)
-    z = z_score(comparisons=pair_count(int(np.count_nonzero(tally.sizes)), len(references)))
+def _gaps(grouping: Grouping, pooled: GroupCounts) -> Gaps:
+    references = np.flatnonzero(pooled.references)
+    z = z_score(comparisons=pair_count(int(np.count_nonzero(pooled.sizes)), len(references)))
 
     def widest(metric: str, relative: bool = False) -> Bounds:
-        return largest(largest(tally.gaps(metric, references, relative=relative, z=z)))
+        return largest(largest(pooled.gaps(metric, references, relative=relative, z=z)))
 
     return Gaps(
         attributes=grouping.attributes,

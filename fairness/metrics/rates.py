@@ -1,19 +1,15 @@
-"""Rates and gaps as functions of confusion counts."""
+"""The rates of a grouping's groups and the gaps between them, with their intervals."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from ..data import UNKNOWN, Bools, Counts, Floats, Ints
+from ..data import Bools, Counts, Floats, Ints
 from ..groupings import Grouping
-from .intervals import Z95, Bounds, complement, difference, divide, rate, ratio, z_score
-
-# A cube's last two axes are the decision (1 is selected) and the outcome, which is one of these.
-NEGATIVE, POSITIVE, UNREPORTED, PENDING = range(4)
+from .confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts
+from .intervals import Z95, Bounds, divide, gap, rate, z_score
 
 SMALL_PERCENT = 2
 """A group with a lower share of the rows is small."""
@@ -21,49 +17,12 @@ ENOUGH_PEOPLE = 100
 """A small group is a reference only with this many."""
 
 
-def _total(cube: Floats) -> Floats:
-    return np.einsum("...ij->...", cube)
-
-
-METRICS: dict[str, Callable[[Floats], tuple[Floats, Floats]]] = {
-    "selection_rate": lambda c: (_total(c[..., 1:, :]), _total(c)),
-    "base_rate": lambda c: (_total(c[..., 1:2]), _total(c[..., :2])),
-    "tpr": lambda c: (c[..., 1, POSITIVE], _total(c[..., 1:2])),
-    "fpr": lambda c: (c[..., 1, NEGATIVE], _total(c[..., :1])),
-    "precision": lambda c: (c[..., 1, POSITIVE], _total(c[..., 1:, :2])),
-    "accuracy": lambda c: (c[..., 1, POSITIVE] + c[..., 0, NEGATIVE], _total(c[..., :2])),
-    "outcome_coverage": lambda c: (_total(c[..., :2]), _total(c[..., :PENDING])),
-}
-"""Each rate's hits and trials."""
-
-NEEDS_BOTH_SIDES = frozenset({"base_rate", "tpr", "fpr", "accuracy"})
-"""The rates that mislead unless outcomes are known alike for the selected and the others."""
-
-
-def outcome_slots(counts: Counts, matured_until: date | None) -> Ints:
-    """Each row's place in the last two axes of a cube, flattened."""
-    outcome = np.full(len(counts), UNKNOWN) if counts.outcome is None else counts.outcome
-    slots = np.where(outcome == UNKNOWN, UNREPORTED, outcome).astype(np.int64)
-    if matured_until is not None:
-        slots[counts.day > np.datetime64(matured_until)] = PENDING
-    return slots + 4 * counts.selected
-
-
-def one_sided(cube: Floats) -> Bools:
-    """Whether outcomes are reported at clearly different rates for the two decisions."""
-    known = cube[..., NEGATIVE] + cube[..., POSITIVE]
-    coverage = rate(known, known + cube[..., UNREPORTED], z=3)
-    less, more = coverage.value.min(axis=-1), coverage.value.max(axis=-1)
-    certain = coverage.high.min(axis=-1) < coverage.low.max(axis=-1)
-    return (less < 0.5 * more) | (certain & (less < 0.9 * more))
-
-
 def may_be_reference(sizes: Floats, rows: Floats) -> Bools:
     return is_major(sizes, rows) | (sizes >= ENOUGH_PEOPLE)
 
 
 def is_major(sizes: Floats, rows: Floats) -> Bools:
-    """Not small, along the last axis of `sizes`. Where every group is, the largest stands in."""
+    """Which groups, along the last axis of `sizes`, are not small. The largest always counts."""
     large = 100 * sizes >= SMALL_PERCENT * np.expand_dims(rows, -1)
     first_largest = np.zeros_like(large)
     if sizes.shape[-1]:
@@ -72,38 +31,38 @@ def is_major(sizes: Floats, rows: Floats) -> Bools:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """A grouping's decisions as cubes of shape (periods, groups, 2, 4), or without the periods."""
+class GroupCounts:
+    """A grouping's confusion counts, with shape (periods, groups) or, once pooled, (groups,)."""
 
-    every: Floats
-    first: Floats
-    """Only these are evidence."""
+    every: ConfusionCounts
+    """All decisions. Figures come from these."""
+    first: ConfusionCounts
+    """Each person's first decision. Intervals and evidence come from these."""
     rows: Floats
-    """All decisions of each period, with those whose group is unknown."""
+    """The number of decisions in each period, including those whose group is unknown."""
 
     @classmethod
     def of(cls, grouping: Grouping, counts: Counts, slots: Ints, periods: int = 1) -> Self:
-        """`slots` holds each row's `outcome_slots`, plus 8 times its period."""
-        every, first = (
-            grouping.add_up(weights, slots, 8 * periods).reshape(-1, periods, 2, 4).swapaxes(0, 1)
-            for weights in (counts.n, counts.first)
-        )
-        return cls(every[:, :-1], first[:, :-1], _total(every).sum(axis=1))
+        """`slots` holds each row's `confusion_slots`, with its period as the bin."""
+        every = first = ConfusionCounts.by_group(grouping, slots, counts.n, periods)
+        if counts.first is not counts.n:
+            first = ConfusionCounts.by_group(grouping, slots, counts.first, periods)
+        return cls(every[:, :-1], first[:, :-1], every.total.sum(axis=1))
 
-    def pooled(self, periods: slice = slice(None), groups: list[int] | None = None) -> "Tally":
+    def pooled(self, periods: slice = slice(None), groups: list[int] | None = None) -> Self:
         """The given periods as one."""
         taken = periods, slice(None) if groups is None else groups
-        return Tally(
-            self.every[taken].sum(axis=0), self.first[taken].sum(axis=0), self.rows[periods].sum()
+        return type(self)(
+            self.every[taken].sum(), self.first[taken].sum(), self.rows[periods].sum()
         )
 
     @cached_property
     def sizes(self) -> Floats:
-        return _total(self.every)
+        return self.every.total
 
     @cached_property
-    def one_sided(self) -> Bools:
-        return one_sided(self.every)
+    def selective_outcomes(self) -> Bools:
+        return self.every.selective_outcomes
 
     @cached_property
     def references(self) -> Bools:
@@ -116,24 +75,24 @@ class Tally:
     def trials(self, metric: str, *, first: bool = False) -> tuple[Floats, Floats]:
         """A rate's hits and trials; none where it is not measurable."""
         hits, n = METRICS[metric](self.first if first else self.every)
-        usable = ~self.one_sided if metric in NEEDS_BOTH_SIDES else True
+        usable = ~self.selective_outcomes if metric in NEEDS_BOTH_SIDES else True
         return hits * usable, n * usable
 
     def rates(self, metric: str) -> Bounds:
-        return _holding(rate(*self.trials(metric, first=True)), divide(*self.trials(metric)))
+        return _widened_to(rate(*self.trials(metric, first=True)), divide(*self.trials(metric)))
 
     def gaps(self, metric: str, references: Ints, *, relative: bool, z: float = Z95) -> Bounds:
         """Each group's gap to each of the references, with shape (..., groups, references).
 
-        `z` widens only the lower bound, which is the one that a search for the largest gap
-        flatters. A group's gap to itself is 0, provided that there is another to compare.
+        `z` widens only the lower bound, since picking the largest of many gaps biases that bound
+        upward. A group's gap to itself is 0, provided that there is another to compare.
         """
         shown, evidence = divide(*self.trials(metric)), self.trials(metric, first=True)
 
         def between(rates: Bounds) -> Bounds:
             own = Bounds(*(part[..., None] for part in rates))
             other = Bounds(*(part[..., None, references] for part in rates))
-            return complement(ratio(own, other)) if relative else difference(other, own)
+            return gap(own, other, relative=relative)
 
         def bounded(z: float) -> Bounds:
             value, low, high = rate(*evidence, z=z)
@@ -143,14 +102,14 @@ class Tally:
         plain = bounded(Z95)
         own, other = shown[..., None], shown[..., None, references]
         value = 1 - divide(own, other) if relative else other - own
-        gaps = _holding(plain._replace(low=(plain if z == Z95 else bounded(z)).low), value)
+        gaps = _widened_to(plain._replace(low=(plain if z == Z95 else bounded(z)).low), value)
         itself = np.arange(shown.shape[-1])[:, None] == references
-        company = np.isfinite(shown).sum(axis=-1)[..., None, None] > 1
-        own_gap = np.where(company, value, np.nan)
+        comparable = np.isfinite(shown).sum(axis=-1)[..., None, None] > 1
+        own_gap = np.where(comparable, value, np.nan)
         return Bounds(*(np.where(itself, own_gap, part) for part in gaps))
 
     def shortfalls(self, metric: str, among: Bools, *, relative: bool) -> Bounds:
-        """Each group's gap to the highest rate `among` some, whichever of them truly has it."""
+        """Each group's gap to the highest rate `among` some groups, allowing for doubt on which."""
         references = np.flatnonzero(among)
         z = z_score(comparisons=len(references) - 1)
         return largest(self.gaps(metric, references, relative=relative, z=z))
@@ -167,5 +126,5 @@ def pair_count(groups: int, references: int) -> int:
     return references * (references - 1) // 2 + references * (groups - references)
 
 
-def _holding(bounds: Bounds, value: Floats) -> Bounds:
+def _widened_to(bounds: Bounds, value: Floats) -> Bounds:
     return Bounds(value, np.fmin(bounds.low, value), np.fmax(bounds.high, value))

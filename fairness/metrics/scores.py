@@ -5,11 +5,13 @@ from datetime import date
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data import Counts, Floats, Ints
 from ..groupings import Grouping, groupings
+from .confusion import ConfusionCounts, confusion_slots, outcome_codes
 from .intervals import Bounds, complement, divide, rate
-from .rates import NEGATIVE, PENDING, POSITIVE, UNREPORTED, Tally, one_sided, outcome_slots
+from .rates import GroupCounts
 from .results import CalibrationBin, Estimate, Group
 
 _FINE_BINS = 500
@@ -36,7 +38,7 @@ class Scores:
 
     counts: Counts
     score: Floats
-    slots: Ints
+    outcomes: NDArray[np.int8]
     median: float
     rising: bool
     """Whether high scores are the favorable ones, going by the decisions."""
@@ -50,70 +52,62 @@ class Scores:
             return None
         counts, score = histogram.take(usable), histogram.score[usable]
         means = divide(*(np.bincount(counts.selected, w, 2) for w in (score * counts.n, counts.n)))
-        slots = outcome_slots(counts, matured_until)
-        return cls(counts, score, slots, median(score, counts.n), not means[1] < means[0])
+        outcomes = outcome_codes(counts, matured_until)
+        return cls(counts, score, outcomes, median(score, counts.n), not means[1] < means[0])
 
     def by_group(self) -> dict[Group, dict[str, Any]]:
         """The fields of `GroupFigures` that come from scores."""
         counts = self.counts
         ahead = self.score > self.median if self.rising else self.score < self.median
-        graded = counts.outcome is not None
-        bins = [score_bins(self.score, counts.n, n) for n in (_FINE_BINS, _COARSE_BINS) if graded]
+        slots = confusion_slots(ahead, self.outcomes)
+        has_outcomes = counts.outcome is not None
+        bins = [self._bins(most) for most in (_FINE_BINS, _COARSE_BINS) if has_outcomes]
         fields: dict[Group, dict[str, Any]] = {}
         for grouping in groupings(counts):
-            tally = Tally.of(grouping, counts, 4 * ahead.astype(np.int64)).pooled()
-            rates = tally.rates("selection_rate")
-            ratios = complement(tally.shortfalls("selection_rate", tally.major, relative=True))
-            sums = grouping.add_up(self.score * counts.n, self.slots, 8)[:-1].sum(axis=1)
-            against = self._against_outcomes(grouping, *bins) if graded else None
+            pooled = GroupCounts.of(grouping, counts, slots).pooled()
+            rates = pooled.rates("selection_rate")
+            ratios = complement(pooled.shortfalls("selection_rate", pooled.major, relative=True))
+            scores = ConfusionCounts.by_group(grouping, slots, self.score * counts.n)[0].total
+            against = self._against_outcomes(grouping, *bins) if has_outcomes else None
             for place, group in enumerate(grouping.groups):
                 fields[group] = (against[place] if against else {}) | {
-                    "mean_score": float(sums[place] / tally.sizes[place]),
+                    "mean_score": float(scores[place] / pooled.sizes[place]),
                     "scoring_rate": rates.estimate(place),
                     "scoring_ratio": ratios.estimate(place),
                 }
         return fields
 
-    def _cube(
-        self, grouping: Grouping, weights: Floats | Ints, bins: tuple[Ints, Floats]
-    ) -> Floats:
-        """Shape (groups, bins, 2, 4)."""
-        size = len(bins[1])
-        return grouping.add_up(weights, self.slots + 8 * bins[0], 8 * size)[:-1].reshape(
-            -1, size, 2, 4
-        )
+    def _bins(self, most: int) -> tuple[Ints, int]:
+        """Each row's `confusion_slots` by score bin, and the number of bins."""
+        bins, edges = score_bins(self.score, self.counts.n, most)
+        return confusion_slots(self.counts.selected, self.outcomes, bins), len(edges)
 
     def _against_outcomes(
-        self, grouping: Grouping, fine: tuple[Ints, Floats], coarse: tuple[Ints, Floats]
+        self, grouping: Grouping, fine: tuple[Ints, int], coarse: tuple[Ints, int]
     ) -> list[dict[str, Any]]:
-        counts = self.counts
+        counts, (slots, bins) = self.counts, coarse
         probabilities = self.score.min() >= 0 and self.score.max() <= 1
         chance = self.score if self.rising else 1 - self.score
-        every, first, scores, chances = (
-            self._cube(grouping, weights, coarse)
-            for weights in (counts.n, counts.first, self.score * counts.n, chance * counts.n)
+        by_bin = GroupCounts.of(grouping, counts, slots, bins)
+        scores, chances = (
+            ConfusionCounts.by_group(grouping, slots, values * counts.n, bins)[:, :-1]
+            for values in (self.score, chance)
         )
-        measurable = ~one_sided(every.sum(axis=1))
-        ranked, ranked_first = (
-            self._cube(grouping, weights, fine).sum(axis=2)[:, :: 1 if self.rising else -1]
-            for weights in (counts.n, counts.first)
-        )
-        auc = _auc(ranked, ranked_first.sum(axis=1))
-        by_bin = Tally(every, first, every.sum())
-        known = every[..., :UNREPORTED].sum(axis=(2, 3))
-        bin_scores = divide(scores[..., :UNREPORTED].sum(axis=(2, 3)), known)
-        bin_rates = by_bin.rates("base_rate")
-        whole = Tally(every.sum(axis=1), first.sum(axis=1), every.sum())
-        promised = divide(chances[..., :UNREPORTED].sum(axis=(1, 2, 3)), known.sum(axis=1))
-        gap = Bounds(*(part - promised for part in whole.rates("base_rate")))
+        pooled, known = by_bin.pooled(), by_bin.every.known
+        measurable = ~pooled.selective_outcomes
+        ranked = ConfusionCounts.by_group(grouping, fine[0], counts.n, fine[1])
+        auc = _auc(ranked[:: 1 if self.rising else -1, :-1], pooled.first)
+        bin_scores, bin_rates = divide(scores.known, known), by_bin.rates("base_rate")
+        predicted = divide(chances.sum().known, pooled.every.known)
+        gap = Bounds(*(part - predicted for part in pooled.rates("base_rate")))
         tpr, fpr = _estimated_rates(
-            every, chances if probabilities else None, bool(measurable.all())
+            by_bin.every, chances if probabilities else None, bool(measurable.all())
         )
 
         def curve(place: int) -> tuple[CalibrationBin, ...]:
-            found = ((at, bin_rates.estimate((place, at))) for at in range(known.shape[1]))
+            found = ((at, bin_rates.estimate((at, place))) for at in range(bins))
             return tuple(
-                CalibrationBin(float(bin_scores[place, at]), int(known[place, at]), outcome_rate)
+                CalibrationBin(float(bin_scores[at, place]), int(known[at, place]), outcome_rate)
                 for at, outcome_rate in found
                 if outcome_rate
             )
@@ -140,13 +134,12 @@ def median(scores: Floats, weights: Ints) -> float:
     return float(scores[order[middle]].mean())
 
 
-def _auc(ranked: Floats, first: Floats) -> Bounds:
-    """From (groups, bins, outcomes), with Newcombe's (2006) score interval, which holds at 1."""
-    negatives, positives = ranked[..., NEGATIVE], ranked[..., POSITIVE]
-    wins = (positives * (negatives.cumsum(axis=1) - negatives / 2)).sum(axis=1)
-    value = divide(wins, positives.sum(axis=1) * negatives.sum(axis=1))
-    pairs = first[:, NEGATIVE] * first[:, POSITIVE]
-    others = (first[:, NEGATIVE] + first[:, POSITIVE]) / 2 - 1
+def _auc(ranked: ConfusionCounts, first: ConfusionCounts) -> Bounds:
+    """From counts of shape (rising score bins, groups), with Newcombe's (2006) score interval."""
+    negatives, positives = ranked.negatives, ranked.positives
+    wins = (positives * (negatives.cumsum(axis=0) - negatives / 2)).sum(axis=0)
+    value = divide(wins, positives.sum(axis=0) * negatives.sum(axis=0))
+    pairs, others = first.negatives * first.positives, first.known / 2 - 1
 
     def bounds(at: Floats) -> Bounds:
         # The variance is that of a rate with this many trials.
@@ -160,23 +153,27 @@ def _auc(ranked: Floats, first: Floats) -> Bounds:
 
 
 def _estimated_rates(
-    every: Floats, chances: Floats | None, measurable: bool
+    counts: ConfusionCounts, chances: ConfusionCounts | None, measurable: bool
 ) -> tuple[Floats, Floats]:
-    """The TPR and FPR expected of the decisions without an outcome, from cubes by score bin."""
-    waiting = every[..., UNREPORTED] + every[..., PENDING]
-    positives, known = every[..., POSITIVE], every[..., POSITIVE] + every[..., NEGATIVE]
-    if measurable and known.sum() >= _ENOUGH_OUTCOMES:
-        # A group's own record in each bin, drawn toward everyone's where it is thin.
-        common = (positives.sum(axis=0) + positives.sum() / known.sum()) / (known.sum(axis=0) + 1)
-        expected = waiting * (positives + _PRIOR_PEOPLE * common) / (known + _PRIOR_PEOPLE)
-    elif chances is not None:
-        expected = chances[..., UNREPORTED] + chances[..., PENDING]
-        if not measurable:
-            # Outcomes that will never come are not pending.
-            waiting, expected = every[..., PENDING], chances[..., PENDING]
-    else:
+    """The TPR and FPR expected of the decisions without an outcome.
+
+    `counts` and the sums of predicted `chances` have shape (score bins, groups).
+    """
+    x = counts.by_decision
+    waiting = x.unreported + x.pending
+    if measurable and x.known.sum() >= _ENOUGH_OUTCOMES:
+        # A group's own outcome rate in each bin, shrunk toward everyone's where it has few rows.
+        everyone = counts.sum(axis=1)[:, None].by_decision
+        common = (everyone.positives + x.positives.sum() / x.known.sum()) / (everyone.known + 1)
+        expected = waiting * (x.positives + _PRIOR_PEOPLE * common) / (x.known + _PRIOR_PEOPLE)
+    elif chances is None:
         expected = np.full_like(waiting, np.nan)
-    good, bad = expected.sum(axis=1), (waiting - expected).sum(axis=1)
+    elif measurable:
+        expected = chances.by_decision.unreported + chances.by_decision.pending
+    else:
+        # Where outcomes are selective, the unreported ones will never arrive.
+        waiting, expected = x.pending, chances.by_decision.pending
+    good, bad = expected.sum(axis=0), (waiting - expected).sum(axis=0)
     return divide(good[:, 1], good.sum(axis=1)), divide(bad[:, 1], bad.sum(axis=1))
 
 

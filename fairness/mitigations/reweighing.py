@@ -29,9 +29,13 @@ def reweighing_weights(groups: Any, labels: Any, *, strength: float = 1.0) -> Fl
 
 
 def balancing_weights(cells: Cells, labels: Ints) -> Floats:
-    """The weight for each cell and label; 1 for a pair that no row has."""
+    """The weight for each cell and label. Rows in no cell count toward the labels' shares."""
     kinds = int(labels.max(initial=1)) + 1
     seen = np.bincount((cells.code + 1) * kinds + labels, minlength=(len(cells) + 1) * kinds)
-    seen = seen.reshape(-1, kinds)
-    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / max(len(labels), 1)
-    return np.where(seen > 0, expected / np.maximum(seen, 1), 1.0)[1:]
+    return kamiran_calders(seen.reshape(-1, kinds))[1:]
+
+
+def kamiran_calders(seen: np.ndarray) -> Floats:
+    """Expected over observed counts, for a table of groups by labels; 1 where a count is 0."""
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / (seen.sum() or 1)
+    return np.divide(expected, seen, out=np.ones(seen.shape), where=seen > 0)

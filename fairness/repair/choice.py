@@ -79,7 +79,7 @@ def chart(
 
 def _point(gate: Gate, method: str, strength: float | None, selected: Bools) -> Candidate:
     part = gate.split.choose
-    figure = gate.comparisons.worst(gate.headline, part, selected, gate.proved)
+    figure = gate.headline_figure(part, selected)
     return Candidate(
         method=method,
         strength=strength,

@@ -13,10 +13,11 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from ..data import Bools, Floats, Ints
+from ..data import UNKNOWN, Bools, Decisions, Floats, Ints
+from ..metrics.confusion import METRICS, ConfusionCounts
 from ..metrics.limits import Limit, limits_of
-from ..metrics.results import SMALL_CELL, Group
-from .comparisons import SMALL_SHARE, Comparisons
+from ..metrics.results import SMALL_CELL, Estimate, Group
+from .pairs import SMALL_SHARE, GroupPairs
 from .proposal import Rules
 from .split import Split
 
@@ -27,7 +28,7 @@ HEADROOM = 0.25
 """The share of the way from a limit to parity that keeps a policy clear of the next alarm."""
 _HOPED_FOR = 0.85
 _RATE_DRIFT = 0.1
-_DOUBT = 0.05
+_ALPHA = 0.05
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,14 @@ class Trial:
     margins: Floats
     """By how much each claim holds."""
     errors: Floats
-    bars: Floats
+    critical_values: Floats
     """By how many standard errors each must hold."""
     claims: list[str]
     has_headroom: bool
 
     @property
     def surplus(self) -> Floats:
-        return self.margins / self.errors - self.bars
+        return self.margins / self.errors - self.critical_values
 
     @property
     def passed(self) -> bool:
@@ -62,80 +63,104 @@ class Gate:
 
     def __init__(
         self,
-        comparisons: Comparisons,
-        current: Bools,
+        rows: Decisions,
+        pairs: GroupPairs,
         rules: Rules,
         split: Split,
         *,
         tests_before: int = 0,
         alarmed: Collection[Group] = (),
     ) -> None:
-        self.comparisons, self.current, self.rules, self.split = comparisons, current, rules, split
+        self.pairs, self.rules, self.split = pairs, rules, split
+        self.current = rows.before_overrides
         self.limits = limits_of(rules.tolerance)
         self.level = rules.error_rate / ((tests_before + 1) * (tests_before + 2))
-        self._bar = -float(ndtri(self.level))
-        self.truth: Floats = np.where(comparisons.outcome < 0, np.nan, comparisons.outcome)
+        self._critical = -float(ndtri(self.level))
+        outcome = np.full(len(rows), UNKNOWN) if rows.outcome is None else rows.outcome
+        self.truth: Floats = np.where(outcome == UNKNOWN, np.nan, outcome)
         """Each row's outcome, or its chance where that is estimated; NaN where unknown."""
-        # A fault is called plain only beyond the noise of so many comparisons.
-        self._plain = -float(ndtri(_DOUBT / max(1, len(self.limits) * len(comparisons.low))))
-        self.breached = self.outside(split.seen, current[split.seen])
-        held = self._held(alarmed)
-        self.proved: Bools = held[comparisons.low] & held[comparisons.high]
+        # In standard errors, with Bonferroni's correction for the number of comparisons.
+        self._significant = -float(ndtri(_ALPHA / max(1, len(self.limits) * len(pairs.low))))
+        self.baseline = self.z_scores(split.seen, self.current[split.seen])
+        """The current policy's `z_scores` on the rows before the test part."""
+        self.breached = self.outside(self.baseline)
+        required = self._required_groups(alarmed)
+        self.required: Bools = required[pairs.low] & required[pairs.high]
         """The pairs that must be shown to be within tolerance; others must not be shown outside."""
 
     @cached_property
     def headline(self) -> list[Limit]:
         """The limits of the definition that the current policy is furthest from meeting."""
-        seen = self.split.seen
-        worst = self._evidence(seen, self.current[seen]).min(axis=1).argmin()
-        return [limit for limit in self.limits if limit.definition is self.limits[worst].definition]
+        worst = self.limits[self.baseline.min(axis=1).argmin()]
+        return [limit for limit in self.limits if limit.definition is worst.definition]
 
-    def outside(self, part: slice, selected: Bools) -> Ints:
-        """For each group that is plainly outside a limit, the pair that shows it best."""
-        evidence = self._evidence(part, selected).min(axis=0)
-        plain = np.flatnonzero(evidence < -self._plain)
-        plain = plain[np.argsort(evidence[plain], kind="stable")]
-        return plain[np.sort(np.unique(self.comparisons.low[plain], return_index=True)[1])]
+    def z_scores(self, part: slice, selected: Bools) -> Floats:
+        """Margins in standard errors, with shape (limits, pairs)."""
+        counts = self.pairs.count(part, selected)
+        return np.array([np.divide(*self.pairs.margins(limit, counts)) for limit in self.limits])
+
+    def outside(self, z_scores: Floats) -> Ints:
+        """For each group that is significantly outside a limit, the pair that shows it best."""
+        z = z_scores.min(axis=0)
+        found = np.flatnonzero(z < -self._significant)
+        found = found[np.argsort(z[found], kind="stable")]
+        return found[np.sort(np.unique(self.pairs.low[found], return_index=True)[1])]
+
+    def headline_figure(self, part: slice, selected: Bools) -> Estimate | None:
+        """The worst figure by the headline definition, among the required pairs."""
+        return self.pairs.worst(self.headline, self.pairs.count(part, selected), self.required)
 
     def trial(self, part: slice, selected: Bools, drawn: int, intended: float) -> Trial:
         """`drawn` rows were decided by lot, and the share `intended` was meant to be selected."""
-        margins, errors, claims, roomy = [], [], [], True
+        margins, errors, claims, headroom = [], [], [], True
         objection = _degenerate(selected, drawn, intended)
+        counts, flipped = self.pairs.count(part, selected), selected != self.current[part]
+        flips = self.pairs.count(part, selected, flipped)
         for limit in self.limits:
-            margin, error = self.comparisons.margins(limit, part, selected)
-            spare = self.comparisons.margins(limit.tightened(HEADROOM), part, selected)[0]
-            roomy &= bool((spare[self.proved] >= 0).all())
-            if (evidence := margin / error).min() < -self._plain:
-                objection = objection or f"{self._claim(limit, int(evidence.argmin()))} is not met"
-            if len(worse := np.flatnonzero(self._worse(limit, part, selected) & (spare < 0))):
+            margin, error = self.pairs.margins(limit, counts)
+            spare = self.pairs.margins(limit.tightened(HEADROOM), counts)[0]
+            headroom &= bool((spare[self.required] >= 0).all())
+            if (z := margin / error).min() < -self._significant:
+                objection = objection or f"{self._claim(limit, int(z.argmin()))} is not met"
+            if len(worse := np.flatnonzero(self._worse(limit, counts, flips) & (spare < 0))):
                 objection = objection or f"it gets worse on {self._claim(limit, int(worse[0]))}"
-            margins += margin[self.proved].tolist()
-            errors += error[self.proved].tolist()
-            claims += [self._claim(limit, int(pair)) for pair in np.flatnonzero(self.proved)]
-        bars = [self._bar] * len(margins)
+            margins += margin[self.required].tolist()
+            errors += error[self.required].tolist()
+            claims += [self._claim(limit, int(pair)) for pair in np.flatnonzero(self.required)]
+        critical_values = [self._critical] * len(margins)
         if change := self.accuracy_change(part, selected):
-            bars.append(1.0)
+            critical_values.append(1.0)
             margins.append(change[0] + self.rules.max_accuracy_loss)
             errors.append(change[1])
             claims.append(f"the limit of {self.rules.max_accuracy_loss:g} on lost accuracy")
-            if margins[-1] < float(ndtri(_DOUBT)) * errors[-1]:
+            if margins[-1] < float(ndtri(_ALPHA)) * errors[-1]:
                 objection = objection or f"accuracy falls by {-change[0]:.3f}, past its limit"
-        return Trial(objection, np.array(margins), np.array(errors), np.array(bars), claims, roomy)
+        return Trial(
+            objection,
+            np.array(margins),
+            np.array(errors),
+            np.array(critical_values),
+            claims,
+            headroom,
+        )
 
     def chance(self, trial: Trial, split: Split) -> float:
         """From a trial on the choose part, the chance of passing a test of the split's size."""
-        return _chance(trial.margins, trial.errors**2 * self.split.choose_rows, trial.bars, split)
+        return _chance(
+            trial.margins, trial.errors**2 * self.split.choose_rows, trial.critical_values, split
+        )
 
     def rows_needed(self) -> int | None:
         """How many more rows even a near-perfect policy needs; None where none would be enough."""
         everything, margins, variances = slice(0, self.split.rows), [], []
+        counts = self.pairs.count(everything, self.current[everything])
         for limit in self.limits:
-            hits, n = self.comparisons.counts(limit.metric, everything, self.current[everything])
+            hits, n = METRICS[limit.metric](counts)
             rate = (hits.sum() + 1) / (n.sum() + 2)
             if limit.metric == "selection_rate":
                 rate = self.rules.selection_rate or rate
             variance = rate * (1 - rate) * self.split.rows / np.maximum(n, 1)
-            error = self.comparisons.pair_error(limit, variance)[self.proved]
+            error = self.pairs.standard_error(limit, variance)[self.required]
             margins.append(_HOPED_FOR * limit.margin(np.array(rate), np.array(rate)))
             variances.append(error.max() ** 2)
         for more in [
@@ -143,7 +168,10 @@ class Gate:
             *np.geomspace(100, self.rules.max_rows, 100).round(-2).astype(int).tolist(),
         ]:
             split = self.split.grown(more, self.rules.max_rows)
-            if _chance(np.array(margins), np.array(variances), self._bar, split) >= WORTH_TESTING:
+            if (
+                _chance(np.array(margins), np.array(variances), self._critical, split)
+                >= WORTH_TESTING
+            ):
                 # A little over, since the next look estimates the need afresh.
                 return more and round(more + split.rows // 20, -2)
         return None
@@ -160,61 +188,60 @@ class Gate:
             return None
         return float(gain.mean()), float(np.sqrt((gain.var() + 1 / len(gain)) / len(gain)))
 
-    def _evidence(self, part: slice, selected: Bools) -> Floats:
-        """Margins in standard errors, shape (limits, pairs)."""
-        return np.array(
-            [np.divide(*self.comparisons.margins(x, part, selected)) for x in self.limits]
-        )
-
-    def _held(self, alarmed: Collection[Group]) -> Bools:
+    def _required_groups(self, alarmed: Collection[Group]) -> Bools:
         """The groups in breach, their references, and the major groups of the same attributes.
 
-        Where a whole group is in breach, its parts are not held one by one: that would take many
-        times the rows, while the breach goes on.
+        Where a whole group is in breach, its intersections and segments are not required one by
+        one: that would take many times the rows, while the breach goes on.
         """
-        c, seen = self.comparisons, self.split.seen
-        evidence = self._evidence(seen, self.current[seen]).min(axis=0)
-        # An alarm names its reference too, which is ahead and so no reason to hold its grouping.
-        named = [at for at in np.unique(c.low[evidence < 0]) if c.groups[at] in alarmed]
-        flagged = sorted({*c.low[self.breached], *named})
-        wholes = [c.groups[at].by.items() for at in flagged if c.groups[at].segment is None]
-        overall = np.array([c.groupings[grouping].is_main for grouping in c.grouping], dtype=bool)
-        concerned = np.isin(c.grouping, c.grouping[flagged]) if flagged else overall
-        held = overall & concerned & (c.share >= MAJOR_SHARE)
+        pairs, z = self.pairs, self.baseline.min(axis=0)
+        groups, grouping = pairs.groups, pairs.grouping
+        # An alarm also names its reference, so only the alarmed groups that are behind count.
+        named = [at for at in np.unique(pairs.low[z < 0]) if groups[at] in alarmed]
+        flagged = sorted({*pairs.low[self.breached], *named})
+        wholes = [groups[at].by.items() for at in flagged if groups[at].segment is None]
+        main = np.array([pairs.groupings[at].is_main for at in grouping], dtype=bool)
+        concerned = np.isin(grouping, grouping[flagged]) if flagged else main
+        required = main & concerned & (pairs.share >= MAJOR_SHARE)
         for at in flagged:
-            by, segment = c.groups[at].by.items(), c.groups[at].segment
+            by, segment = groups[at].by.items(), groups[at].segment
             if not any(whole < by or (segment and whole == by) for whole in wholes):
-                held[[at, c.high[np.where(c.low == at, evidence, np.inf).argmin()]]] = True
-        held &= c.share >= SMALL_SHARE
+                required[[at, pairs.high[np.where(pairs.low == at, z, np.inf).argmin()]]] = True
+        required &= pairs.share >= SMALL_SHARE
         for least in (MAJOR_SHARE, SMALL_SHARE):
-            if not (held[c.low] & held[c.high]).any():
-                held |= overall & (c.share >= least)
-        return held
+            if not (required[pairs.low] & required[pairs.high]).any():
+                required |= main & (pairs.share >= least)
+        return required
 
-    def _worse(self, limit: Limit, part: slice, selected: Bools) -> Bools:
-        """The pairs, among those not to be proved, whose gap plainly widens and is plainly real."""
-        c, change = self.comparisons, selected.astype(float) - self.current[part]
-        net, n = c.counts(limit.metric, part, change)
-        flips, n = c.counts(limit.metric, part, np.abs(change))[0], np.maximum(n, 1)
-        error = c.pair_error(limit, ((flips + 1) / n - (net / n) ** 2) / n)
-        fall = limit.slope * (net / n)[c.high] - (net / n)[c.low]
-        behind = np.divide(*c.margins(limit.tightened(1), part, selected)) < -self._plain
-        return (fall > self._plain * error) & behind & ~self.proved
+    def _worse(self, limit: Limit, counts: ConfusionCounts, flips: ConfusionCounts) -> Bools:
+        """The pairs that are not required, have a significant gap, and see it widen significantly.
+
+        `flips` counts only the rows whose decision differs from the current policy's.
+        """
+        pairs, metric = self.pairs, METRICS[limit.metric]
+        n, (gained, flipped) = np.maximum(metric(counts)[1], 1), metric(flips)
+        change = (2 * gained - flipped) / n
+        error = pairs.standard_error(limit, ((flipped + 1) / n - change**2) / n)
+        fall = limit.slope * change[pairs.high] - change[pairs.low]
+        behind = np.divide(*pairs.margins(limit.tightened(1), counts)) < -self._significant
+        return (fall > self._significant * error) & behind & ~self.required
 
     def _claim(self, limit: Limit, pair: int) -> str:
-        c = self.comparisons
-        low, high = c.groups[c.low[pair]].label, c.groups[c.high[pair]].label
+        pairs = self.pairs
+        low, high = pairs.groups[pairs.low[pair]].label, pairs.groups[pairs.high[pair]].label
         return f"the {limit.definition.words} limit of {limit.value:g} for {low} against {high}"
 
 
-def _chance(margins: Floats, variances: Floats, bars: Floats | float, split: Split) -> float:
+def _chance(
+    margins: Floats, variances: Floats, critical_values: Floats | float, split: Split
+) -> float:
     """`variances` are those of a single row. The margins are themselves uncertain."""
     if not split.test_rows or not split.choose_rows:
         return 0.0
     test = variances / split.test_rows
     spread = np.sqrt(test + variances / split.choose_rows)
     # The weakest of many claims look worse than they are, which makes up for leaving out the rest.
-    return float(np.sort(ndtr((margins - bars * np.sqrt(test)) / spread))[:2].prod())
+    return float(np.sort(ndtr((margins - critical_values * np.sqrt(test)) / spread))[:2].prod())
 
 
 def _degenerate(selected: Bools, drawn: int, intended: float) -> str | None:

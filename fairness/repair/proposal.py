@@ -110,9 +110,9 @@ class HeldOut:
     """One group's held-out figures under one policy."""
 
     selection_rate: Estimate | None
-    tpr: Estimate | None
-    fpr: Estimate | None
-    accuracy: Estimate | None
+    tpr: Estimate | None = None
+    fpr: Estimate | None = None
+    accuracy: Estimate | None = None
     calibration_error: float | None
     """Mean score less the share of favorable outcomes, where scores are probabilities."""
 

@@ -13,8 +13,8 @@ from ..errors import FairkeepError
 from ..mitigations.learners import ScorecardLearner
 
 ACCEPTED_ONLY = (
-    "Outcomes exist only for people who were accepted. Everyone else's are estimated from those, "
-    "so refits and the accuracy figures rest on a model's word."
+    "Outcomes exist mostly or only for people who were accepted. The missing ones are estimated "
+    "from those, so refits and the accuracy figures depend on that estimate."
 )
 
 

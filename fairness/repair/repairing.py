@@ -16,8 +16,8 @@ from ..mitigations.training import Training
 from ..policy.policy import Policy
 from .candidates import UNMITIGATED, CandidateSpec, Fitted, Fitter, apply, candidate_specs
 from .choice import Contender, chart, evaluate, pick
-from .comparisons import SMALL_SHARE, Comparisons
 from .gate import WORTH_TESTING, Gate
+from .pairs import SMALL_SHARE, GroupPairs
 from .proposal import Attempt, Repair, RepairVerdict, Rules
 from .reject_inference import ACCEPTED_ONLY, outcome_chances, with_drawn_outcomes
 from .reporting import write_report
@@ -97,21 +97,15 @@ class _Run:
                     split.rows * _FEWEST_OUTCOMES // known - split.rows + 1,
                     "to have enough outcomes to learn from",
                 )
-        comparisons = Comparisons(rows)
-        if not ((comparisons.share >= SMALL_SHARE)[comparisons.low]).any():
+        pairs = GroupPairs(rows)
+        if not ((pairs.share >= SMALL_SHARE)[pairs.low]).any():
             return self._end(RepairVerdict.NO_SAFE_REPAIR, _ONE_GROUP)
-        current = self.context.current
         self.gate = gate = Gate(
-            comparisons,
-            current,
-            self.rules,
-            split,
-            tests_before=len(self.tests),
-            alarmed=self.alarmed,
+            rows, pairs, self.rules, split, tests_before=len(self.tests), alarmed=self.alarmed
         )
         if self.since and self._only_overrides():
             return self._end(RepairVerdict.NO_SAFE_REPAIR, _OVERRIDES, more=self._much_more())
-        if self.rules.selection_rate is None and current[split.seen].mean() in (0, 1):
+        if self.rules.selection_rate is None and gate.current[split.seen].mean() in (0, 1):
             return self._end(RepairVerdict.NO_SAFE_REPAIR, _ALL_ALIKE, more=self._much_more())
         if (more := gate.rows_needed()) is None:
             reason = _TOO_FINE.format(self.rules.max_rows)
@@ -166,7 +160,7 @@ class _Run:
             missing=self.rules.missing,
             estimator=estimator,
         )
-        groups = [gate.comparisons.groups[low] for low in gate.comparisons.low[gate.breached]]
+        groups = [gate.pairs.groups[low] for low in gate.pairs.low[gate.breached]]
         alone = {name for group in groups for name in group.by if len(group.by) == 1}
         in_breach = tuple(name for name in self.rows.groups.columns if name in alone)
         specs = candidate_specs(
@@ -190,16 +184,14 @@ class _Run:
     def _only_overrides(self) -> bool:
         """Whether the final decisions are outside the tolerance while the model's are within."""
         gate, seen = self.gate, self.split.seen
-        pairs = gate.outside(seen, self.rows.selected[seen])
-        margins = (gate.comparisons.margins(x, seen, gate.current[seen])[0] for x in gate.limits)
-        return (
-            bool(len(pairs)) and not len(gate.breached) and all(m[pairs].min() > 0 for m in margins)
-        )
+        outside = gate.outside(gate.z_scores(seen, self.rows.selected[seen]))
+        return len(outside) > 0 and not len(gate.breached) and gate.baseline[:, outside].min() > 0
 
     def _later_objection(self, policy: Policy) -> str | None:
         """Rows that still await outcomes are the newest, and already show selection rates."""
-        later = self.rows.take(self.split.pending)
-        if len(later) and len(self.gate.outside(self.split.pending, apply(policy, later).selected)):
+        gate, pending = self.gate, self.split.pending
+        later = self.rows.take(pending)
+        if len(later) and len(gate.outside(gate.z_scores(pending, apply(policy, later).selected))):
             return "it is outside the tolerance on the newest rows, whose outcomes are pending"
         return None
 

@@ -8,16 +8,17 @@ import numpy as np
 
 from ..data import Bools, Floats
 from ..metrics import intervals
-from ..metrics.limits import limits_for, rows_behind
+from ..metrics.confusion import METRICS, ConfusionCounts, confusion_slots, outcome_codes
+from ..metrics.limits import limits_for
 from ..metrics.results import SMALL_CELL, Estimate, Group
 from ..mitigations.catalog import MITIGATIONS
 from ..policy.parameters import Parameters
 from ..policy.policy import Policy
 from .candidates import Decided
 from .choice import Contender
-from .comparisons import SMALL_SHARE
 from .gate import Gate
 from .importance import importances
+from .pairs import SMALL_SHARE
 from .proposal import BacktestPeriod, Candidate, CheckResult, GroupEffect, HeldOut, Report
 from .reject_inference import ACCEPTED_ONLY
 from .training_context import TrainingContext
@@ -109,31 +110,28 @@ def _groups(
     context: TrainingContext, gate: Gate, new: Decided, policy: Policy
 ) -> list[GroupEffect]:
     """Everyone together, then each group."""
-    c, test = gate.comparisons, gate.split.test
-    old, recorded = gate.current[test], c.outcome[test]
-    # Among accepted people alone, error rates would say nothing about the policy.
-    known = (recorded >= 0) & (not context.accepted_only)
+    pairs, test = gate.pairs, gate.split.test
+    old, outcomes = gate.current[test], outcome_codes(context.rows)[test]
 
-    def total(values: np.ndarray) -> Floats:
-        return np.append(values.sum(), c.total(test, values))
+    def count(selected: Bools, weights: np.ndarray | None = None) -> ConfusionCounts:
+        everyone = ConfusionCounts.of(confusion_slots(selected, outcomes), weights)
+        return ConfusionCounts(
+            np.vstack([everyone.table, pairs.count(test, selected, weights).table])
+        )
 
     def figures(selected: Bools, scores: Floats | None) -> list[HeldOut]:
-        def rate(hits: Bools, among: Bools) -> intervals.Bounds:
-            return intervals.rate(total(hits & among), total(among))
-
-        chosen = rate(selected, np.ones(len(selected), dtype=bool))
-        tpr, fpr = (rate(selected, known & rows_behind(name, recorded)) for name in ("tpr", "fpr"))
-        right = rate(selected == recorded, known)
-        error = np.full(len(c.groups) + 1, np.nan)
-        if scores is not None and not ((scores < 0) | (scores > 1)).any():
-            scored = known & np.isfinite(scores)
-            error = intervals.divide(total(np.where(scored, scores - recorded, 0)), total(scored))
+        counts, error = count(selected), np.full(len(pairs.groups) + 1, np.nan)
+        # Among accepted people alone, error rates would say nothing about the policy.
+        names = ["selection_rate"] + ([] if context.accepted_only else ["tpr", "fpr", "accuracy"])
+        rates = {name: intervals.rate(*METRICS[name](counts)) for name in names}
+        if not (context.accepted_only or scores is None or ((scores < 0) | (scores > 1)).any()):
+            scored, predicted = (
+                count(selected, w) for w in (np.isfinite(scores), np.nan_to_num(scores))
+            )
+            error = intervals.divide(predicted.known - scored.positives, scored.known)
         return [
             HeldOut(
-                selection_rate=chosen.estimate(at),
-                tpr=tpr.estimate(at),
-                fpr=fpr.estimate(at),
-                accuracy=right.estimate(at),
+                **{name: bounds.estimate(at) for name, bounds in rates.items()},
                 calibration_error=float(error[at]) if np.isfinite(error[at]) else None,
             )
             for at in range(len(error))
@@ -144,7 +142,8 @@ def _groups(
         logged = 1 - logged
     before = figures(old, logged)
     after = figures(new.selected, 1 - new.scores if policy.low_is_favorable else new.scores)
-    n, gained, lost = map(total, (np.ones(len(old)), new.selected & ~old, old & ~new.selected))
+    n, flips = count(old).total, count(new.selected, new.selected != old)
+    gained, lost = flips.selected, flips.total - flips.selected
     return [
         GroupEffect(
             group=group,
@@ -154,26 +153,27 @@ def _groups(
             gained=int(gained[at]),
             lost=int(lost[at]),
         )
-        for at, group in enumerate([Group({}), *c.groups])
+        for at, group in enumerate([Group({}), *pairs.groups])
     ]
 
 
 def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
     """Over the groups that are large enough to be references; smaller ones would be noise."""
-    c, test = gate.comparisons, gate.split.test
+    pairs, test = gate.pairs, gate.split.test
+    before, after = pairs.count(test, gate.current[test]), pairs.count(test, selected)
     for definition, value in gate.rules.tolerance.limits.items():
         limits = limits_for(definition, value)
-        for number, grouping in enumerate(c.groupings):
-            pairs = (c.grouping[c.low] == number) & (c.share[c.low] >= SMALL_SHARE)
-            if limits and pairs.any():
+        for number, grouping in enumerate(pairs.groupings):
+            among = ((pairs.grouping == number) & (pairs.share >= SMALL_SHARE))[pairs.low]
+            if limits and among.any():
                 yield CheckResult(
                     definition=definition,
                     attributes=grouping.attributes,
                     segment=grouping.segment,
                     limit=value,
-                    before=c.worst(limits, test, gate.current[test], pairs),
-                    after=c.worst(limits, test, selected, pairs),
-                    confirmed=bool(gate.proved[pairs].all()),
+                    before=pairs.worst(limits, before, among),
+                    after=pairs.worst(limits, after, among),
+                    confirmed=bool(gate.required[among].all()),
                 )
 
 
@@ -188,7 +188,7 @@ def _periods(
     for first, end in pairwise(edges.tolist()):
         part = slice(first, end)
         before, after = (
-            gate.comparisons.worst(gate.headline, part, made, gate.proved)
+            gate.headline_figure(part, made)
             for made in (gate.current[part], selected[first - start : end - start])
         )
         yield BacktestPeriod(
@@ -198,10 +198,10 @@ def _periods(
 
 def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
     """A group in breach whose rate does not rise, so that only others' losses close its gap."""
-    c, test = gate.comparisons, gate.split.test
-    net, n = c.counts(gate.headline[0].metric, test, selected.astype(float) - gate.current[test])
-    behind = [g for g in c.low[gate.breached] if c.share[g] >= SMALL_SHARE]
-    return next((c.groups[g] for g in behind if net[g] <= _LEVELLING_GAIN * n[g]), None)
+    pairs, test, metric = gate.pairs, gate.split.test, METRICS[gate.headline[0].metric]
+    (before, n), (after, _) = (metric(pairs.count(test, d)) for d in (gate.current[test], selected))
+    no_gain = (after - before <= _LEVELLING_GAIN * n) & (pairs.share >= SMALL_SHARE)
+    return next((pairs.groups[g] for g in pairs.low[gate.breached] if no_gain[g]), None)
 
 
 def _effects(results: Sequence[GroupEffect]) -> Iterator[str]:

@@ -4,7 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..data import UNKNOWN, Bools, Decisions
+from ..data import Decisions
+from ..metrics.confusion import ConfusionCounts, confusion_slots, outcome_codes
+from ..metrics.intervals import divide
 from ..metrics.limits import limits_of
 from ..mitigations.catalog import MITIGATIONS, Mitigation
 from ..policy.policy import Policy
@@ -13,7 +15,6 @@ from .proposal import Rules
 from .split import matured
 
 _MOST_UNSCORED = 0.05
-_SELECTIVE = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +31,6 @@ class TrainingContext:
     """Why a listed mitigation cannot run, and the fix."""
     accepted_only: bool = False
     notes: tuple[str, ...] = ()
-
-    @property
-    def current(self) -> Bools:
-        return self.rows.before_overrides
 
     def without_outcomes(self, rules: Rules) -> "TrainingContext | None":
         """All rows, for the mitigations that need not wait for outcomes, if there are such."""
@@ -135,9 +132,9 @@ def _hindrance(rules: Rules, rows: Decisions, accepted_only: bool) -> str | None
 
 
 def _accepted_only(rows: Decisions, usable: int) -> bool:
-    if rows.outcome is None:
-        return False
-    known, selected = rows.outcome[:usable] != UNKNOWN, rows.selected[:usable]
-    if selected.all() or not selected.any():
-        return False
-    return bool(known[~selected].mean() < _SELECTIVE * known[selected].mean())
+    """Whether outcomes are selective, and it is the rejected people who lack them."""
+    slots = confusion_slots(rows.selected, outcome_codes(rows))
+    counts = ConfusionCounts.of(slots[:usable]).sum()
+    x = counts.by_decision
+    rejected, accepted = divide(x.known, x.known + x.unreported)
+    return bool(counts.selective_outcomes and rejected < accepted)

@@ -11,7 +11,7 @@ def test_cells_are_the_distinct_rows_in_order_however_many_are_possible(sizes, r
     rng = np.random.default_rng(rows)
     table = np.column_stack([rng.integers(-1, size, rows) for size in sizes])
     table = table[rng.integers(max(rows, 1), size=rows)]
-    cell, example = number_cells(zip(table.T, sizes, strict=True), rows)
+    cell, example = number_cells(list(zip(table.T, sizes, strict=True)), rows)
     assert np.array_equal(table[example], np.unique(table, axis=0))
     assert np.array_equal(table[example][cell], table)
 

@@ -15,9 +15,10 @@ from fairkeep.fairness.detection.detector import watch
 from fairkeep.fairness.detection.evidence import Rounds, daily_budget
 from fairkeep.fairness.detection.results import Detection
 from fairkeep.fairness.errors import FairkeepError
+from fairkeep.fairness.metrics.confusion import ConfusionCounts
 from fairkeep.fairness.metrics.history import history
 from fairkeep.fairness.metrics.limits import limits_of
-from fairkeep.fairness.metrics.rates import Tally
+from fairkeep.fairness.metrics.rates import GroupCounts
 from fairkeep.fairness.metrics.results import Check, Group, Verdict
 from fairkeep.fairness.tolerance import FOUR_FIFTHS, Definition, State, Tolerance
 
@@ -81,7 +82,10 @@ def test_an_e_value_has_mean_at_most_one(claim, recovery, p, own_n, other_n, pas
 def test_all_comparisons_together_stake_the_whole_budget_and_no_more(seed):
     rng = np.random.default_rng(seed)
     cube = rng.poisson(np.array([30, 10, 1, 0.1, 0.02])[:, None, None], (80, 5, 2, 4)) * 1.0
-    rounds = Rounds.of(limits_of(FOUR_FIFTHS)[0], Tally(cube, cube, cube.sum(axis=(1, 2, 3))))
+    daily = ConfusionCounts(cube)
+    rounds = Rounds.of(
+        limits_of(FOUR_FIFTHS)[0], GroupCounts(daily, daily, daily.total.sum(axis=1))
+    )
     assert rounds.stakes(*rounds.pairs().T, *rounds.weights()).sum(axis=0) == pytest.approx(1)
     assert daily_budget(np.unique(rng.integers(365, size=rng.integers(1, 999)))).sum() <= 1
 

@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from repair_support import logged
 
-from fairkeep.fairness.repair.comparisons import Comparisons
 from fairkeep.fairness.repair.gate import Gate
+from fairkeep.fairness.repair.pairs import GroupPairs
 from fairkeep.fairness.repair.proposal import Rules
 from fairkeep.fairness.repair.split import Split, since_change
 
 
 def gate_over(rows, **options):
-    return Gate(Comparisons(rows), rows.selected, Rules(), Split(len(rows), len(rows)), **options)
+    rows = replace(rows, recommended=None)
+    return Gate(rows, GroupPairs(rows), Rules(), Split(len(rows), len(rows)), **options)
 
 
 @pytest.mark.parametrize(("true_ratio", "least", "most"), [(0.8, 0.012, 0.035), (0.95, 0.9, 1)])

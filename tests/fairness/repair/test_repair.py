@@ -11,6 +11,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
+from fairkeep.fairness import audit
 from fairkeep.fairness.data import UNKNOWN
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.metrics.results import Group
@@ -247,6 +248,17 @@ def test_outcomes_of_accepted_people_alone_are_named_and_give_no_error_rates():
     assert abs(report.accuracy_change.value) < 0.02
     odds = repair(rows, Rules(tolerance=Tolerance(equalized_odds=0.1)))
     assert "turned down" in odds.reasons[0]
+
+
+@pytest.mark.parametrize(("coverage", "selective"), [(0.3, True), (0.8, True), (0.97, False)])
+def test_a_repair_tests_error_rates_only_where_an_audit_measures_them(coverage, selective):
+    rows, tolerance = logged(), Tolerance(equal_opportunity=0.1)
+    reported = rows.selected | (np.random.default_rng(1).uniform(size=len(rows)) < coverage)
+    log = rows.groups.assign(hired=rows.selected, good=pd.Series(rows.outcome).where(reported))
+    audited = audit(log, "group", "hired", True, "good", 1, tolerance=tolerance)
+    assert [group.tpr is None for group in audited.groups] == [selective] * 2
+    rows = replace(rows, outcome=np.where(reported, rows.outcome, UNKNOWN).astype(np.int8))
+    assert ("turned down" in repair(rows, Rules(tolerance=tolerance)).reasons[0]) == selective
 
 
 def test_equalized_odds_are_repaired():
