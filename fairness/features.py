@@ -38,14 +38,23 @@ def levels(values: pd.Series) -> Ints:
     return np.append(1 + np.minimum(ranks, _MOST_LEVELS), 0)[codes]
 
 
-def encoded(values: pd.Series) -> Floats:
-    """Columns for a standardised number and whether it is missing, or for a text's levels."""
-    if not is_numeric(values):
-        codes = levels(values)
-        return (codes[:, None] == np.unique(codes)).astype(float)
-    numbers = values.to_numpy(dtype=float, na_value=np.nan)
-    known = np.isfinite(numbers)
-    scaled = np.zeros(len(numbers))
-    if known.any():
-        scaled[known] = (numbers[known] - numbers[known].mean()) / (numbers[known].std() or 1)
-    return scaled[:, None] if known.all() else np.column_stack([scaled, ~known])
+def encoded(features: pd.DataFrame) -> dict[str, Floats]:
+    """Each feature's columns: a standardised number and whether it is missing, or one-hot text."""
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler  # slow to import
+
+    numbers = features.select_dtypes(["number", "bool"]).astype(float)
+    numbers = numbers.where(np.isfinite(numbers)).dropna(axis="columns", how="all")
+    # One call for all the numbers, since there may be hundreds and each call has an overhead.
+    scaled = {}
+    if numbers.size:
+        scaled = dict(
+            zip(numbers, StandardScaler().fit_transform(numbers.to_numpy()).T, strict=True)
+        )
+
+    def columns(values: pd.Series) -> Floats:
+        if values.name not in scaled:
+            return OneHotEncoder(sparse_output=False).fit_transform(levels(values)[:, None])
+        x, missing = scaled[values.name], np.isnan(scaled[values.name])
+        return np.column_stack([np.nan_to_num(x), missing]) if missing.any() else x[:, None]
+
+    return {str(name): columns(values) for name, values in features.items()}

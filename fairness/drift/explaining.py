@@ -178,16 +178,16 @@ def _blocks(samples: list[Decisions], member: Floats, taught: int) -> dict[Key, 
     """The model's columns for each feature, and for the segment."""
     features = pd.concat([sample.features for sample in samples], ignore_index=True)
     blocks: dict[Key, Floats] = {}
-    for name, values in features.items():
-        columns = encoded(values)
-        if is_numeric(values) and features.shape[1] <= _MOST_BENT_FEATURES:
+    for name, columns in encoded(features).items():
+        if is_numeric(features[name]) and features.shape[1] <= _MOST_BENT_FEATURES:
             # Ramps let an effect bend; they are small, so that the penalty prefers a straight line.
             knots = np.unique(np.quantile(columns[:taught, 0], np.linspace(0.02, 0.98, 7)))
             ramps = ((columns[:, :1] - knots[:-1]) / np.diff(knots)).clip(0, 1)
             columns = np.hstack([columns, 0.04 * ramps])
-        blocks[Cause.FEATURE, str(name)] = columns
+        blocks[Cause.FEATURE, name] = columns
     if samples[0].segment is not None:
-        segments = encoded(pd.concat([pd.Series(one.segment, dtype=object) for one in samples]))
+        names = pd.concat([pd.Series(one.segment, dtype=object) for one in samples])
+        segments = encoded(names.to_frame("segment"))["segment"]
         if segments.shape[1] > 1:
             # A segment may be harder on one group, so that even a common shift moves the gap.
             blocks[Cause.SEGMENT_MIX, None] = np.hstack([segments, segments * (member - 0.5)])

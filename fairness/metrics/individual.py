@@ -24,7 +24,7 @@ def individual_fairness(decisions: Decisions, limit: float) -> Check:
 
     rows = first_rows(decisions)
     sample = decisions.take(rows[sample_rows(len(rows), MOST_ROWS)])
-    varied = [values for _, values in sample.features.items() if values.nunique(dropna=False) > 1]
+    varied = [name for name, values in sample.features.items() if values.nunique(dropna=False) > 1]
     if len(sample) < _FEWEST_ROWS or not varied:
         return Check(
             definition=Definition.INDIVIDUAL_FAIRNESS,
@@ -32,7 +32,7 @@ def individual_fairness(decisions: Decisions, limit: float) -> Check:
             verdict=Verdict.INCONCLUSIVE,
             reason=f"it needs {_FEWEST_ROWS} people or more, and features that differ among them",
         )
-    points = np.hstack([encoded(values) for values in varied])
+    points = np.hstack(list(encoded(sample.features[varied]).values()))
     # Otherwise everyone with the same features would be compared with the same five rows.
     points = np.hstack([points, np.random.default_rng(0).normal(0, 1e-3, (len(points), 1))])
     asked = sample_rows(len(sample), _MOST_ASKED)

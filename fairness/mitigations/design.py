@@ -1,11 +1,14 @@
 """Turns features into a matrix for a linear model, and its slopes back into a scorecard."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from ..data import Floats, Missing
+from ..errors import FairkeepError
 from ..labels import as_groups
 from ..numbers import as_numbers
 from ..policy.scorers import NumberTerm, Scorecard, TextTerm, places
@@ -36,26 +39,25 @@ class Design:
             if pd.api.types.is_numeric_dtype(features[name]):
                 block = self._from_numbers(name, as_numbers(features[name], missing), bent)
             else:
-                self._levels[name] = levels = usual_levels(features[name], missing)
-                place = places(as_groups(features[name], missing=missing), levels)
-                block = [(place == number).astype(float) for number in range(len(levels))]
+                block = self._from_text(name, features[name], missing)
             if any(np.ptp(values) for values in block):
                 columns += block
                 owners += [name] * len(block)
+        if not columns:
+            raise FairkeepError("no feature varies; list features that the decisions rest on")
         self.owners = np.array(owners, dtype=object)
-        self.matrix = np.array(columns).reshape(len(columns), len(features)).T
-        self._centre = self.matrix.mean(axis=0)
-        self.matrix -= self._centre
+        """The feature that each column comes from."""
+        raw = np.array(columns).T
+        self._scaler: Any = StandardScaler(copy=False).fit(raw)
         # Levels keep their scale, so that the ridge penalty shrinks the rare ones most.
-        spread = np.sqrt(np.einsum("nd,nd->d", self.matrix, self.matrix) / len(features))
-        self._scale = np.where(np.isin(self.owners, list(self._levels)) | (spread == 0), 1, spread)
-        self.matrix /= self._scale
+        self._scaler.scale_[np.isin(self.owners, list(self._levels))] = 1
+        self.matrix: Floats = self._scaler.transform(raw)
 
     def scorecard(
         self, intercept: float, slopes: Floats, without: Collection[str] = ()
     ) -> Scorecard:
         """The same model on the raw features."""
-        slopes = slopes / self._scale
+        slopes = slopes / self._scaler.scale_
         terms: list[NumberTerm | TextTerm] = []
         for name in dict.fromkeys(self.owners):
             own = [_rounded(slope) for slope in slopes[self.owners == name]]
@@ -69,7 +71,16 @@ class Design:
             at_fill = own[0] * fill + np.dot(bends, np.maximum(fill - np.array(knots), 0))
             if_missing = _rounded(at_fill + sum(own[1 + len(knots) :]))
             terms.append(NumberTerm(name, own[0], if_missing, knots, bends))
-        return Scorecard(_rounded(intercept - slopes @ self._centre), tuple(terms))
+        return Scorecard(_rounded(intercept - slopes @ self._scaler.mean_), tuple(terms))
+
+    def _from_text(self, name: str, values: pd.Series, missing: Missing) -> list[Floats]:
+        self._levels[name] = levels = usual_levels(values, missing)
+        if not levels:
+            return []
+        codes: Any = [np.arange(len(levels))]
+        encoder = OneHotEncoder(categories=codes, handle_unknown="ignore", sparse_output=False)
+        place = places(as_groups(values, missing=missing), levels)
+        return list(encoder.fit_transform(place[:, None]).T)
 
     def _from_numbers(self, name: str, x: Floats, bent: bool) -> list[Floats]:
         absent = np.isnan(x)

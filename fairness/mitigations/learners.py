@@ -180,8 +180,6 @@ def _logits(x: Floats, solved: Floats) -> Floats:
 
 def _regress(x: Floats, labels: Ints, weights: Floats | None = None) -> Floats:
     """The intercept, then the slopes."""
-    if not x.shape[1]:
-        raise FairkeepError("no feature varies; list features that the decisions rest on")
     if labels.min() == labels.max():
         raise FairkeepError("the outcomes to learn from are all the same")
     solver = "newton-cholesky" if x.shape[1] <= _NEWTON_COLUMNS else "lbfgs"
