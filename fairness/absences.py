@@ -1,4 +1,4 @@
-"""Finds the rows that used to arrive and no longer do, while the feed still flows."""
+"""Finds kinds of rows that have stopped arriving, although the log is still being delivered."""
 
 from collections.abc import Iterator
 from datetime import date
@@ -12,9 +12,9 @@ from .metrics.results import BlindSpot
 from .tolerance import Tolerance
 
 _FALLS = ((1, 0.1), (3, 0.25))
-"""A fall lasts at least so many weeks, each under this share of a slow week."""
+"""Pairs of (weeks, share): a fall is that many weeks in a row under that share of a slow week."""
 _WEEKS_REMEMBERED = 52
-_FEWEST_LACKING = 30
+_FEWEST_MISSING = 30
 _FIX = "Check the export; if the change is real, acknowledge this incident."
 
 
@@ -23,7 +23,7 @@ def absences(
 ) -> Iterator[BlindSpot]:
     """A fall in the volume, in one group, in favorable decisions, or in outcomes that are needed.
 
-    Weeks are counted back from the last day, and those with no rows are passed over.
+    Weeks are counted back from the last day, and those with no rows are skipped.
     """
     day = counts.day.astype("datetime64[D]")
     if day.max() - day.min() < np.timedelta64(7, "D"):
@@ -58,7 +58,7 @@ def absences(
                 sentence = f"After {since}, {group.label} has all but vanished from the decisions."
                 yield BlindSpot(f"{group.label} has vanished", f"{sentence} {_FIX}", group, since)
 
-    # Few favorable decisions still give a ratio, but none do not.
+    # A ratio is undefined only when there is no favorable decision at all.
     favorable = np.bincount(place, counts.n * counts.selected)
     if not favorable[weeks == weeks[-1]].any() and (since := last_day_of(favorable)):
         sentence = f"No decision after {since} is favorable, so rates cannot be compared."
@@ -80,7 +80,7 @@ def _weeks(days: np.ndarray) -> np.ndarray:
 def _fall(level: Floats, exposure: np.ndarray, fewest_weeks: int = 1) -> int | None:
     """The week from which `level` has stayed far below that of a slow week before it.
 
-    `level * exposure` is a number of rows, and too many must be lacking for chance.
+    `level * exposure` is a number of rows. More rows must be missing than chance would explain.
     """
     highest_since = np.maximum.accumulate(level[::-1])[::-1]
     for start in np.flatnonzero(highest_since < _FALLS[-1][1] * np.maximum.accumulate(level)):
@@ -91,7 +91,7 @@ def _fall(level: Floats, exposure: np.ndarray, fewest_weeks: int = 1) -> int | N
             len(level) - start >= weeks and highest_since[start] < share * slow
             for weeks, share in _FALLS
         )
-        if low and slow * exposure[start:].sum() >= _FEWEST_LACKING:
+        if low and slow * exposure[start:].sum() >= _FEWEST_MISSING:
             return int(start)
     return None
 

@@ -49,7 +49,7 @@ FEWEST_ROWS = 5
 
 
 def group_key(key: str) -> str:
-    """What two names of one group share.
+    """A key that is equal for synonyms, and for the same list of groups in any order.
 
     >>> group_key("m"), group_key("african-american"), group_key("white;asian")
     ('male', 'black or african american', 'asian;white')

@@ -1,7 +1,6 @@
-"""Decisions are within tolerance only if what was not counted could not plausibly change that.
+"""Finds uncounted rows that could hide a breach. With any, no check is within tolerance.
 
-Each kind of uncounted row is put back in the way that is worst for each pair of groups, so far as
-that is plausible:
+Each kind of uncounted row is added back in the worst plausible way for each pair of groups:
 
 - An excluded row keeps whatever is known of it. Rows that share an unreadable decision are all
   favorable or all unfavorable, since one value has one meaning.
@@ -29,13 +28,13 @@ from .metrics.results import SMALL_CELL, BlindSpot
 from .tolerance import RATE_NAMES, Tolerance
 
 MOST_CAUSES = 20
-"""Rows that are excluded for more different values than this share their meanings."""
+"""How many unreadable values are treated separately. Any further ones are merged with these."""
 _RECENT_DAYS = (1, 2, 4, 7, 14, 28, 56)
-"""The latest days are tried apart too, since a calm window would dilute new trouble."""
+"""Recent days are also checked by themselves, since a long window would dilute a new problem."""
 _BASELINE_DAYS = 28
 _USUAL_RATE = 0.85
-"""The unknown are selected at about the usual rate down to this share of it."""
-_SURE = 3.5
+"""A selection rate down to this share of the overall one counts as usual for unknown groups."""
+_STRICT_Z = 3.5
 _FEWEST_ROWS = 10
 
 
@@ -89,7 +88,7 @@ def blind_spots(
                     limit, grouping, sums[:, at], days, is_window=days == spans[-1]
                 )
                 found += recent.findings(excluded, baseline)
-    # For each cause, the longest period speaks, and lost rejections before lost selections.
+    # Keep one finding per cause, preferring missing rejections and then the longest period.
     spots = {}
     for finding in sorted(found, key=lambda finding: not finding.lowers_group):
         spots.setdefault(finding.spot.cause, finding.spot)
@@ -112,7 +111,7 @@ class _Addition:
     """Uncounted rows, put back against each pair. Arrays broadcast to (groups, references)."""
 
     cause: str
-    account: str
+    description: str
     """What the rows are, as the start of a sentence."""
     fix: str
     own_hits: Floats
@@ -145,8 +144,8 @@ class _RecentRows:
         return self.sums[:-1, 0, 1]
 
     @property
-    def suspects(self) -> Bools:
-        """The groups to which rows of no known group might belong. A tiny one proves anything."""
+    def possible_owners(self) -> Bools:
+        """The groups that unknown rows might belong to. Any rows would swamp a tiny group."""
         return may_be_reference(self.n, self.n.sum()) & self.grouping.is_main
 
     def findings(self, excluded: Sequence[Excluded], baseline: Floats) -> Iterator[_Finding]:
@@ -172,7 +171,7 @@ class _RecentRows:
     def _excluded(self, excluded: Excluded, rows: Floats) -> _Addition:
         known, unknown = rows[:-1].sum(axis=1), rows[-1]
         usual = known.sum() * self.sums[-1, 0].sum() / self.n.sum()
-        # A day or two of broken lines would otherwise weigh as if they were a trend.
+        # Otherwise a day or two of broken lines would be treated as a trend.
         if self.days < 7 and not self.is_window:
             usual = np.inf
         unplaced = unknown * max(1 - usual / max(unknown.sum(), 1), 0)
@@ -187,9 +186,9 @@ class _RecentRows:
             f"{self._rows(rows.sum())} in no figure, because {excluded.cause}",
             excluded.fix,
             own_hits,
-            (known + unplaced[0] * self.suspects)[:, None],
-            their_hits + unplaced[1] * self.suspects,
-            known + unplaced[1] * self.suspects,
+            (known + unplaced[0] * self.possible_owners)[:, None],
+            their_hits + unplaced[1] * self.possible_owners,
+            known + unplaced[1] * self.possible_owners,
         )
 
     def _unknown(self, baseline: Floats) -> _Addition:
@@ -200,13 +199,14 @@ class _RecentRows:
         def surplus_rejections(expected: float) -> float:
             return unknown * max(1 - high / expected, 0) if expected else 0.0
 
-        near = _USUAL_RATE if self.days >= 7 or self.is_window else _USUAL_RATE**3  # Days swing.
+        # Rates vary more over a few days, so those get a wider allowance.
+        near = _USUAL_RATE if self.days >= 7 or self.is_window else _USUAL_RATE**3
         ceiling = min(usual / near, 1 - near * (1 - usual))
         selections = unknown * max(1 - (1 - low) / (1 - ceiling), 0) if ceiling < 1 else 0.0
         rejections = np.full(len(self.n), surplus_rejections(near * usual))
         if self.is_window:
             rejections = rejections.clip(max(unknown - everyone / 2, 0) * misses / unknown)
-        # A slight surplus is telling where the unknown have grown by what one group has lost.
+        # Even a slight surplus counts if the unknown share grew while one group's share fell.
         then = rate(baseline.sum(axis=1), baseline.sum(), z=3)
         now = rate(self.sums[:, 0].sum(axis=1), everyone, z=3)
         lost, grown = (then.low - now.high)[:-1], (now.low - then.high)[-1]
@@ -219,16 +219,16 @@ class _RecentRows:
             f"{self._rows(unknown)} in no group, because {name} is unknown",
             "Find out why it is missing for them.",
             np.zeros(1),
-            (rejections * self.suspects)[:, None],
-            np.where(self.suspects, selections, 0.0),
-            np.where(self.suspects, selections, 0.0),
+            (rejections * self.possible_owners)[:, None],
+            np.where(self.possible_owners, selections, 0.0),
+            np.where(self.possible_owners, selections, 0.0),
         )
 
     def _hidden(self, addition: _Addition, sums: Sequence[Floats]) -> _Finding | None:
         """The worst pair that the added rows take outside the limit, if there is one."""
         limit, counted = self.limit, (self.hits[:, None], self.n[:, None], self.hits, self.n)
         completed = [part + more for part, more in zip(counted, sums, strict=True)]
-        before, after = self._gaps(counted, Z95), self._gaps(completed, _SURE)
+        before, after = self._gaps(counted, Z95), self._gaps(completed, _STRICT_Z)
         moved = ~(after.value - before.value < limit.largest_gap / 4)
         hidden = moved & (after.low > limit.largest_gap) & ~(before.low > limit.largest_gap)
         if self.is_window and self.grouping.is_main:
@@ -249,7 +249,7 @@ class _RecentRows:
             figure = limit.figure(after).value[*pair]
             extent = f"{figure:.2f} {'times' if limit.relative else 'below'}"
         effect = f"the {RATE_NAMES[limit.metric]} of {group} could be {extent} that of {other}"
-        sentence = f"{addition.account}. With them, {effect}. {addition.fix}"
+        sentence = f"{addition.description}. With them, {effect}. {addition.fix}"
         return _Finding(BlindSpot(addition.cause, sentence), bool(lowered.any()))
 
     def _gaps(self, sums: Sequence[Floats], z: float) -> Bounds:

@@ -112,7 +112,9 @@ def counted(
         raise FairkeepError("a row with a count is no single person; name only one of the two")
     weights = _row_weights(frame, count)
 
-    def verdicts(name: str, good: object, bad: object, ignore: object = None) -> NDArray[np.int8]:
+    def favorable_codes(
+        name: str, good: object, bad: object, ignore: object = None
+    ) -> NDArray[np.int8]:
         if good is None:
             raise FairkeepError(f"say which value of the column {name!r} is favorable")
         values = column(frame, name)
@@ -126,13 +128,15 @@ def counted(
     with ThreadPoolExecutor(MOST_ATTRIBUTES) as pool:
         labels = _attributes(pool, frame, groups, weights, bands, missing)
         if decision is not None:
-            decided = verdicts(decision, favorable, unfavorable, ignore)
+            decided = favorable_codes(decision, favorable, unfavorable, ignore)
         elif scores is not None:
             decided = _beyond_median(scores, n, favorable, str(score))
         else:
             raise FairkeepError("name a decision column and its favorable value, or a score column")
         outcomes = (
-            None if outcome is None else verdicts(outcome, favorable_outcome, unfavorable_outcome)
+            None
+            if outcome is None
+            else favorable_codes(outcome, favorable_outcome, unfavorable_outcome)
         )
     known = decided >= 0
     if decision is not None and not known.all() and not (decided == 0).any():
@@ -162,7 +166,7 @@ def counted(
 
 
 def _by_value(rows: Counts, values: pd.Series, missing: Sequence[str] | None) -> list[Excluded]:
-    """The rows with no decision, apart for each value, since each has a meaning of its own."""
+    """The rows with no decision, split by their value, since each value may mean something else."""
     codes = as_groups(values, missing=missing).codes.astype(np.int64)
     codes[codes >= 0] %= MOST_CAUSES
     empty = f"{values.name} is empty", "Fill it in, or say what a blank means."
@@ -187,7 +191,7 @@ def _beyond_median(scores: Floats, n: Ints, favorable: object, name: str) -> NDA
 
 
 def _firsts(people: pd.Series, day: NDArray[np.datetime64]) -> Ints:
-    """1 for a person's earliest row, and for a row of nobody known."""
+    """1 for a person's earliest row and for a row with no person id; otherwise 0."""
     order = np.argsort(day, kind="stable")
     people = people.iloc[order]
     first = np.empty(len(order), dtype=np.int64)

@@ -15,7 +15,7 @@ Bools = NDArray[np.bool_]
 Missing = tuple[str, ...] | None
 """A monitor's own spellings of no value; None for the usual ones."""
 Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
-"""`map`, or one that works on a cluster and keeps the order."""
+"""An executor: `map`, or an equivalent that runs on a cluster and keeps the order."""
 
 UNKNOWN = -1
 """In `outcome` and `recommended`, beside 1 for favorable and 0 for not."""
@@ -80,7 +80,7 @@ class Table:
 
 @dataclass(frozen=True, kw_only=True)
 class Counts(Table):
-    """Each row stands for `n` like decisions. Rows may repeat and come in any order."""
+    """Each row stands for `n` identical decisions. Rows may repeat and come in any order."""
 
     n: Ints
     first: Ints
@@ -104,9 +104,9 @@ class Excluded:
     """Rows that were delivered and are in no figure, all for one cause."""
 
     cause: str
-    """As in "their decision is empty". It quotes no file."""
+    """As in "their decision is empty". It contains no text from a file."""
     fix: str
     rows: Counts
-    """With whatever is known of them."""
+    """The excluded rows, with the columns that could be read."""
     decided: bool
     """Whether `rows.selected` is known. If not, the rows are all favorable or all unfavorable."""

@@ -9,7 +9,7 @@ _MOST_LEVELS = 20
 
 
 def sample_rows(rows: int, most: int) -> Ints:
-    """At most so many of the rows, the same ones each time, in order."""
+    """A seeded sample of at most `most` row numbers, in order."""
     if rows <= most:
         return np.arange(rows)
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))

@@ -15,9 +15,9 @@ from .metrics.results import Group
 from .tolerance import MOST_ATTRIBUTES
 
 MOST_VALUES = 200
-"""Of one attribute."""
+"""The most distinct values that one attribute may have."""
 MOST_GROUPS = 5_000
-"""Over all attributes, intersections and segments."""
+"""The most groups over all attributes, intersections and segments."""
 
 _INTERSECTIONS_SHARE = 1 / 4
 _SEGMENTS_SHARE = 1 / 4
@@ -33,7 +33,7 @@ class Grouping:
     segment: str | None
     groups: tuple[Group, ...]
     share: float
-    """Of the error budget. Segments divide theirs further, by their number of decisions."""
+    """Its share of the error budget. Segments split theirs by their number of decisions."""
     rows: Ints | slice
     """The table's rows that lie in the segment."""
     codes: Ints
@@ -44,7 +44,7 @@ class Grouping:
         return len(self.attributes) == 1 and self.segment is None
 
     def add_up(self, weights: ArrayLike, slots: Ints, size: int) -> Floats:
-        """Sums the table's `weights` by group and slot. The last of the sums' rows is unknown."""
+        """Sums the table's `weights` by group and slot. An extra last row is for unknown groups."""
         places = self.codes * size + slots[self.rows]
         sums = np.bincount(places, np.asarray(weights)[self.rows], (len(self.groups) + 1) * size)
         return sums.astype(float, copy=False).reshape(-1, size)

@@ -29,7 +29,7 @@ _MOST_VALUES_QUOTED = 12
 
 
 def label_key(value: object) -> str:
-    """What two spellings of one label share: case, spaces and a closing full stop do not count.
+    """A key for comparing labels, which ignores case, spacing and a closing full stop.
 
     >>> label_key(" Female"), label_key(1.0), label_key("01"), label_key(">50K.")
     ('female', '1', '1', '>50k')
@@ -61,7 +61,7 @@ def as_groups(
     declined = is_no_answer if attribute and missing is None else lambda key: False
     if bands is not None:
         return _banded(codes, distinct, bands, absent, declined, values.name)
-    # Far past the limit, spare the work of telling spellings apart.
+    # Fail early where there are far too many values, before normalising each one.
     _refuse_many(len(distinct) // 100, most, values.name)
     own_keys = [label_key(value) for value in distinct]
     keys = [
@@ -171,7 +171,7 @@ def _factorize(values: pd.Series) -> tuple[NDArray[np.integer], list[Any]]:
     if values.dtype in (np.bool_, np.int64) and len(values):
         numbers = values.to_numpy()
         if (ends := [numbers.min().item(), numbers.max().item()]) == [0, 1]:
-            return numbers.astype(np.intp, copy=False), ends  # They are their own places.
+            return numbers.astype(np.intp, copy=False), ends  # 0 and 1 are their own codes.
     common = values.iloc[:: len(values) // 500 + 1] if values.dtype == object else ()
     common = list({value: None for value in common if isinstance(value, str)})
     if not common:

@@ -1,4 +1,4 @@
-"""What a monitor promises, and where it can stand."""
+"""The definitions of fairness, the limits on them, and the states of a monitor."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -60,7 +60,7 @@ _DEFINITIONS: dict[str, tuple[tuple[Rate, ...], str]] = {
 
 
 class State(StrEnum):
-    """Where a monitor stands."""
+    """A monitor's overall status."""
 
     WITHIN = "within"
     BREACHED = "breached"

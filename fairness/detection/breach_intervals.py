@@ -1,4 +1,4 @@
-"""Finds the breaches in which one group was shown to lie too far below one reference."""
+"""Finds the intervals in which one group was shown to lie too far below one reference."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -28,12 +28,12 @@ class BreachInterval:
     recovered: date | None
     """About when the gap closed again."""
     rank: tuple[bool, float]
-    """Of breaches that begin on one day, the lowest speaks for the episode."""
+    """Among breaches that begin on the same day, the lowest rank leads the alarm."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Detector:
-    """One limit on one grouping, over an era's days."""
+    """One limit on one grouping, over the days of a policy period."""
 
     limit: Limit
     grouping: Grouping
@@ -43,11 +43,11 @@ class Detector:
     """The part of each day's error budget that is this detector's."""
     false_alarm_rate: float
     window_days: int
-    missed: tuple[Group | None, ...] = ()
-    """The groups whose rows have stopped arriving, unexplained; None stands for everyone's."""
+    missing_groups: tuple[Group | None, ...] = ()
+    """The groups whose rows have stopped arriving with no explanation. None means all rows."""
 
     def run(self) -> tuple[list[BreachInterval], Floats]:
-        """The breaches, and each day's strongest log evidence outside them; 0 is the line."""
+        """The breaches, and each day's strongest log evidence outside them. The alarm is at 0."""
         breaches: list[BreachInterval] = []
         if len(self.grouping.groups) < 2:
             return breaches, np.full(len(self.days), -np.inf)
@@ -83,18 +83,20 @@ class Detector:
         log_e: Floats,
         worth: Floats,
     ) -> Iterator[BreachInterval]:
-        """Alternates between the claim and its opposite. Rewrites `worth` after each restart."""
-        back = rounds.log_e(pair[:1], pair[1:], recovery=True)[0]
+        """Tests in turn for a breach and for recovery. Rewrites `worth` after each restart."""
+        recovery_log_e = rounds.log_e(pair[:1], pair[1:], recovery=True)[0]
         starts = np.append(0, rounds.ends + 1)
         restart, was_within = 0, False
         while (raised := _first(worth >= 0, restart)) is not None:
             onset = starts[restart + change_point(log_e[:, restart : raised + 1])]
             after = raised + 1
-            shown = _first(log_worth(whole_budget[after:], back[:, after:]) >= 0)
+            shown = _first(log_worth(whole_budget[after:], recovery_log_e[:, after:]) >= 0)
             cleared = recovered = gone = self._gone(pair, rounds.ends[raised])
             if shown is not None and (cleared is None or rounds.ends[after + shown] <= cleared):
                 cleared = rounds.ends[after + shown]
-                recovered = starts[after + change_point(back[:, after : after + shown + 1])]
+                recovered = starts[
+                    after + change_point(recovery_log_e[:, after : after + shown + 1])
+                ]
             alarm = self._alarm(pair, onset, rounds.ends[raised], recovered, cleared, was_within)
             alarm = replace(alarm, departed=cleared is not None and cleared == gone)
             rank = not self.grouping.is_main, -float(worth[raised])
@@ -109,18 +111,20 @@ class Detector:
             worth[restart:] = log_worth(stakes[restart:], log_e[:, restart:])
 
     def _gone(self, pair: Ints, since: int) -> int | None:
-        """The day by which either group had left for good: a window without it, and no return."""
+        """The day by which either group had been absent for a window, if it never returned."""
         groups = [self.grouping.groups[one] for one in pair]
-        if any(whole is None or g.is_part_of(whole) for whole in self.missed for g in groups):
+        if any(
+            whole is None or g.is_part_of(whole) for whole in self.missing_groups for g in groups
+        ):
             return None
         # A pause of the whole feed counts for a week at most.
         steps = np.diff(self.days[since:].astype(np.int64), prepend=self.days[since].astype(int))
         # Days with fewer than two groups do not count: the attribute may merely be missing.
         present = self.by_day.sizes[since:] > 0
         compared = present.sum(axis=1) > 1
-        clock = (np.minimum(steps, 7) * compared).cumsum()
-        last_seen = (present[:, pair] * clock[:, None]).max(axis=0).min()
-        gone = _first(clock - last_seen > max(self.window_days, 30))
+        elapsed = (np.minimum(steps, 7) * compared).cumsum()
+        last_seen = (present[:, pair] * elapsed[:, None]).max(axis=0).min()
+        gone = _first(elapsed - last_seen > max(self.window_days, 30))
         return None if gone is None else since + gone
 
     def _alarm(
@@ -156,8 +160,8 @@ class Detector:
             figure=limit.figure(gap).estimate((0, 0)),
             n=int(n[0]),
             reference_n=int(n[1]),
-            short=_short((limit.slope * their_rate - limit.offset) * n[0], hits[0]),
-            short_of_parity=_short(their_rate * n[0], hits[0]),
+            short=_shortfall((limit.slope * their_rate - limit.offset) * n[0], hits[0]),
+            short_of_parity=_shortfall(their_rate * n[0], hits[0]),
             was_within=was_within or bool(earlier.high[0, 0] <= limit.largest_gap),
             cleared=None if cleared is None else self.days[cleared].item(),
         )
@@ -168,5 +172,5 @@ def _first(flags: Bools, start: int = 0) -> int | None:
     return start + int(found[0]) if len(found) else None
 
 
-def _short(due: float, given: float) -> int:
+def _shortfall(due: float, given: float) -> int:
     return max(ceil(round(due - given, 6)), 0)

@@ -1,4 +1,4 @@
-"""Watches one policy's era for breaches, with a bounded chance of a false alarm."""
+"""Detects breaches in one policy period, with a bounded chance of a false alarm."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,8 +21,8 @@ from .breach_intervals import BreachInterval, Detector
 from .results import Alarm, Detection, Evidence
 
 _MOST_POINTS = 400
-_DOUBT = 0.3
-"""From this level of evidence, a calm past no longer vouches for the present."""
+_INCONCLUSIVE_LEVEL = 0.3
+"""From this level of recent evidence, a check that is within over the window is inconclusive."""
 
 
 def watch(
@@ -69,7 +69,7 @@ def watch(
                     share=grouping.share * by_day.rows / volume / len(own) / definitions,
                     false_alarm_rate=false_alarm_rate,
                     window_days=window_days,
-                    missed=tuple(spot.group for spot in blind_spots if spot.since),
+                    missing_groups=tuple(spot.group for spot in blind_spots if spot.since),
                 ).run()
                 breaches += found
                 strongest = np.maximum(strongest, daily)
@@ -88,7 +88,7 @@ def watch(
         if own:
             levels = _levels(days, strongest, false_alarm_rate, episodes)
             evidence.append(_evidence(definition, days, levels))
-            if check.verdict is Verdict.WITHIN and levels[-1] >= _DOUBT:
+            if check.verdict is Verdict.WITHIN and levels[-1] >= _INCONCLUSIVE_LEVEL:
                 check = replace(check, verdict=Verdict.INCONCLUSIVE)
         checks.append(check)
     return Detection(
@@ -114,7 +114,7 @@ def _episodes(breaches: list[BreachInterval]) -> Iterator[Alarm]:
         for one in run:
             if one.cleared is None:
                 still_open.setdefault(one.group, one)
-        # A whole group speaks for its parts.
+        # Leave out the intersections and segments of a group that is itself in breach.
         wholes = [
             one
             for group, one in still_open.items()
@@ -133,7 +133,7 @@ def _episodes(breaches: list[BreachInterval]) -> Iterator[Alarm]:
 
 
 def _turning_point(breaches: list[BreachInterval], episodes: list[Alarm]) -> date:
-    """The open breach's onset, or the last one's end. Earlier days say little of today."""
+    """The open breach's onset, or the last one's end. Verdicts ignore the days before it."""
     if episodes and episodes[-1].cleared is None:
         return episodes[-1].onset
     return max((breach.recovered for breach in breaches if breach.recovered), default=date.min)
@@ -151,7 +151,7 @@ def _window(days: NDArray[np.datetime64], length: int, until: date | None, since
 def _levels(
     days: NDArray[np.datetime64], log_worth: Floats, false_alarm_rate: float, episodes: list[Alarm]
 ) -> Floats:
-    """Evidence on a scale from 0, one day's untouched stake, to 1, the line or an open breach."""
+    """Evidence scaled from 0, one day's initial stake, to 1, the threshold or an open breach."""
     levels = (1 + log_worth / log(365 / false_alarm_rate)).clip(0, 1)
     for alarm in episodes:
         end = np.datetime64(alarm.cleared or date.max)
@@ -167,9 +167,9 @@ def _evidence(definition: Definition, days: NDArray[np.datetime64], levels: Floa
 
 
 def _state(alarms: list[Alarm], checks: list[Check]) -> State:
-    plain = (check for check in checks if check.definition is Definition.INDIVIDUAL_FAIRNESS)
+    individual = (check for check in checks if check.definition is Definition.INDIVIDUAL_FAIRNESS)
     if any(alarm.cleared is None for alarm in alarms) or any(
-        check.verdict is Verdict.OUTSIDE for check in plain
+        check.verdict is Verdict.OUTSIDE for check in individual
     ):
         return State.BREACHED
     within = overall(check.verdict for check in checks) is Verdict.WITHIN

@@ -23,14 +23,14 @@ from ..metrics.rates import GroupCounts, may_be_reference
 _ROUND = 20
 """Quiet days are pooled until they hold this many decisions."""
 _MEMORY = 60
-"""The rounds that set the bets and the stakes."""
+"""How many past rounds set the bets and the stakes."""
 _BETS = np.geomspace(0.2, 4, 6)[:, None]
 """In units of one over a typical round's standard error; each suits a breach of that size."""
 _BOLDEST = 6
 _MOST_AT_RISK = 0.9
-"""Of the stake, on any one decision."""
+"""The largest share of the stake that one decision can lose."""
 _HEAD_START = 0.05
-"""The first day's share of a year's budget, since many a policy is unfair from the start."""
+"""The first day's share of a year's budget, since many policies are unfair from the start."""
 _FIRST_RATES = np.array([0.01, 0.04, 0.15, 0.5, 0.85, 0.96])
 _FIRST_PRIOR = np.array([0.05, 0.1, 0.15, 0.5, 0.15, 0.05])
 
@@ -109,7 +109,7 @@ class Rounds:
     def weights(self) -> tuple[Floats, Floats]:
         """Each group's weight in the stakes, and their products summed over all pairs.
 
-        By root of size, so that many tiny groups neither blind the large ones nor go unwatched.
+        Weights grow with the square root of size, so tiny groups get some budget but not most.
         """
         weight = np.sqrt(self.past_n + self.n) * (self.n > 0)
         as_reference = weight * self.eligible
@@ -130,7 +130,7 @@ class Rounds:
         slope, offset = self.limit.slope, self.limit.offset
         active = (self.n[group] > 0) & (self.n[other] > 0) & (self.eligible[other] | recovery)
         own_n, other_n = np.maximum(self.n[group], 1), np.maximum(self.n[other], 1)
-        theirs, price = self._centre(group, other)
+        theirs, penalty = self._centre(group, other)
         own = slope * theirs - offset
 
         precision = 1 / (slope**2 * theirs * (1 - theirs) / other_n + own * (1 - own) / own_n)
@@ -142,7 +142,7 @@ class Rounds:
         if recovery:
             bets = -bets
 
-        log_e = np.zeros_like(bets) - (price * active)[:, None]
+        log_e = np.zeros_like(bets) - (penalty * active)[:, None]
         for who, scale, m in ((other, slope / other_n, theirs), (group, -1 / own_n, own)):
             hits = self.hits[who]
             for times, d in ((hits, 1), (self.n[who] - hits, 0)):
@@ -150,7 +150,7 @@ class Rounds:
         return log_e
 
     def _centre(self, group: Ints, other: Ints) -> tuple[Floats, Floats]:
-        """The reference's rate `m` that best fits the claim's boundary, and its price in logs."""
+        """The reference's rate `m` that best fits the claim's boundary, and its log penalty."""
         slope, offset = self.limit.slope, self.limit.offset
 
         def fitted(hits: Floats, n: Floats) -> Floats:
@@ -158,17 +158,17 @@ class Rounds:
             return divide(top, n[other] + slope * n[group] + 1)
 
         centre = fitted(self.past_hits, self.past_n)
-        price = np.zeros_like(centre)
-        # A round larger than all before it has little to go by. It mixes a few fixed rates, and
-        # counts only the term of the one that fits it best, which is less than the mixture.
+        penalty = np.zeros_like(centre)
+        # A round far larger than its history has no good estimate of `m`. It uses a mixture over
+        # fixed rates, bounded from below by the term of the rate that fits best.
         size = self.n[group] + self.n[other]
         new = (size >= 50) & (size > 10 * (self.past_n[group] + self.past_n[other]))
         if new.any():
             between = (_FIRST_RATES[1:] + _FIRST_RATES[:-1]) / 2
             best = np.searchsorted(between, fitted(self.hits, self.n)[new])
-            centre[new], price[new] = _FIRST_RATES[best], -np.log(_FIRST_PRIOR[best])
+            centre[new], penalty[new] = _FIRST_RATES[best], -np.log(_FIRST_PRIOR[best])
         room = 1e-3 * (1 - offset)
-        return centre.clip(offset + room, 1 - room), price
+        return centre.clip(offset + room, 1 - room), penalty
 
 
 def _recent(values: Floats | Bools, axis: int = -1) -> Floats:

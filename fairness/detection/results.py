@@ -1,4 +1,4 @@
-"""What watching reports. Plain values only, so reading one imports no NumPy."""
+"""What the detector reports. Plain values only, so reading one imports no NumPy."""
 
 from dataclasses import dataclass
 from datetime import date as Date  # `Alarm.date` hides the plain name
@@ -13,7 +13,7 @@ class Alarm:
 
     key: str
     date: Date
-    """The day of the data on which the evidence crossed the line."""
+    """The day of the data on which the evidence crossed the threshold."""
     definition: Definition
     metric: Rate
     limit: float
@@ -35,7 +35,7 @@ class Alarm:
     others: tuple[Group, ...] = ()
     """The other groups that crossed during the episode."""
     joined: tuple["Alarm", ...] = ()
-    """The figures of those still in breach, less any that are part of another."""
+    """An alarm for each other group still in breach, unless it is part of a wider one."""
     cleared: Date | None = None
     """The day on which the last group was back within tolerance, or had left the log."""
     departed: bool = False
@@ -67,7 +67,7 @@ class Alarm:
 
 @dataclass(frozen=True)
 class Evidence:
-    """The strongest evidence against one check: 0 is none, and 1 the line or an open breach."""
+    """The strongest evidence against one check. It is 1 at the threshold and during a breach."""
 
     definition: Definition
     days: tuple[Date, ...]
@@ -76,7 +76,7 @@ class Evidence:
 
 @dataclass(frozen=True, kw_only=True)
 class Detection:
-    """Where one policy's era stands."""
+    """The state, alarms and checks of one policy period."""
 
     state: State
     """Breached, within or inconclusive."""

@@ -2,7 +2,7 @@
 
 An additive logistic model learns how the earlier decisions followed from the features. What it
 predicts for the later people is the effect of their having changed, and splits by feature. What it
-fails to predict is a change in how like people are decided.
+fails to predict is a change in how similar people are treated.
 """
 
 import warnings
@@ -20,7 +20,7 @@ from ..tolerance import Rate
 from .results import Cause, Contribution, Explanation
 
 _MOST_ROWS = 8_000
-"""Of each of the two groups, before and after."""
+"""The sample size for each of the two groups, before and after."""
 _MOST_BENT_FEATURES = 40
 _WELL_PREDICTED = 0.9
 _WORTH_NAMING = 0.25
@@ -29,7 +29,7 @@ Key = tuple[Cause, str | None]
 
 
 @dataclass(frozen=True)
-class _People:
+class _GroupRows:
     """One group's rows in one period."""
 
     rate: float
@@ -48,7 +48,7 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
     """
     limit = Limit(alarm.definition, alarm.metric, alarm.limit)
     (own, other), (own_then, other_then) = (
-        [_people(period, group, alarm.metric) for group in (alarm.group, alarm.reference)]
+        [_group_rows(period, group, alarm.metric) for group in (alarm.group, alarm.reference)]
         for period in (after, before)
     )
     if not own or not other or (limit.relative and not other.rate):
@@ -79,14 +79,14 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
             key: slopes[0] * effects[0][key] + slopes[1] * effects[1][key] for key in effects[0]
         }
         new_version = _new_version(everyone[:2], everyone[2:])
-        # With no new version to show for it, the misfit could be noise or an input that is not
-        # logged: it must be most of the change, and the features must account for the decisions.
+        # With no new model version, the residual could be noise or an unlogged input. Blame the
+        # policy only if the residual is most of the change and the model otherwise fits well.
         most = abs(amounts[Cause.POLICY, None]) > abs(now - then) / 2
         if not new_version and not (most and fit >= _WELL_PREDICTED):
             del amounts[Cause.POLICY, None]
 
     change = now - then
-    # Rounded, so that the number of threads that fitted the model does not show.
+    # Rounded, so that the number of threads that fitted the model does not change the result.
     amounts = {key: round(float(amount), 10) for key, amount in amounts.items()}
     amounts[Cause.REMAINDER, None] = change - sum(amounts.values())
     parts = [
@@ -109,8 +109,8 @@ def _figure(limit: Limit, own: float, other: float) -> float:
     return own / other if limit.relative else float(other - own)
 
 
-def _people(decisions: Decisions | None, group: Group, metric: Rate) -> _People | None:
-    """None where they are too few to speak of."""
+def _group_rows(decisions: Decisions | None, group: Group, metric: Rate) -> _GroupRows | None:
+    """The group's rows, or None where they are too few to report."""
     if decisions is None:
         return None
     member = np.ones(len(decisions), dtype=bool)
@@ -125,12 +125,12 @@ def _people(decisions: Decisions | None, group: Group, metric: Rate) -> _People 
         return None
     selected, choices = decisions.selected[rows], decisions.before_overrides[rows]
     taken = sample_rows(len(rows), _MOST_ROWS)
-    return _People(
+    return _GroupRows(
         float(selected.mean()), float(choices.mean()), decisions.take(rows[taken]), choices[taken]
     )
 
 
-def _new_version(before: list[_People], after: list[_People]) -> bool:
+def _new_version(before: list[_GroupRows], after: list[_GroupRows]) -> bool:
     """Whether a tenth or more of the decisions moved from one version to another."""
     mixes = [
         pd.concat([pd.Series(one.sample.version, dtype=object) for one in period])
@@ -142,23 +142,23 @@ def _new_version(before: list[_People], after: list[_People]) -> bool:
 
 
 def _effects(
-    everyone: list[_People], *, pairs: list[tuple[int, int]]
+    everyone: list[_GroupRows], *, pairs: list[tuple[int, int]]
 ) -> tuple[list[dict[Key, float]], float]:
     """For each pair, the causes of the step from the one's rate to the other's.
 
-    `everyone` alternates between the group and its reference. The first two teach the model, and
-    how well it predicts them is returned too.
+    `everyone` alternates between the group and its reference. The model is fitted on the first
+    two, and how well it fits them is returned too.
     """
     sizes = [len(one.sample) for one in everyone]
     starts = np.cumsum([0, *sizes])
-    taught = starts[2]
+    training_rows = starts[2]
     member = np.repeat(np.arange(len(sizes)) % 2 == 0, sizes).astype(float)[:, None]
-    blocks = _blocks([one.sample for one in everyone], member, taught)
+    blocks = _blocks([one.sample for one in everyone], member, training_rows)
     choices = np.concatenate([one.choices for one in everyone])
-    terms = _fitted_terms([*blocks.values(), member], choices[:taught])
+    terms = _fitted_terms([*blocks.values(), member], choices[:training_rows])
     wrong = (terms.sum(axis=1) > 0) != choices
-    base = min(choices[:taught].mean(), 1 - choices[:taught].mean())
-    fit = 1 - wrong[:taught].mean() / (2 * base) if base else 1.0
+    base = min(choices[:training_rows].mean(), 1 - choices[:training_rows].mean())
+    fit = 1 - wrong[:training_rows].mean() / (2 * base) if base else 1.0
 
     effects = []
     for a, b in pairs:
@@ -174,14 +174,14 @@ def _effects(
     return effects, float(fit)
 
 
-def _blocks(samples: list[Decisions], member: Floats, taught: int) -> dict[Key, Floats]:
+def _blocks(samples: list[Decisions], member: Floats, training_rows: int) -> dict[Key, Floats]:
     """The model's columns for each feature, and for the segment."""
     features = pd.concat([sample.features for sample in samples], ignore_index=True)
     blocks: dict[Key, Floats] = {}
     for name, columns in encoded(features).items():
         if is_numeric(features[name]) and features.shape[1] <= _MOST_BENT_FEATURES:
             # Ramps let an effect bend; they are small, so that the penalty prefers a straight line.
-            knots = np.unique(np.quantile(columns[:taught, 0], np.linspace(0.02, 0.98, 7)))
+            knots = np.unique(np.quantile(columns[:training_rows, 0], np.linspace(0.02, 0.98, 7)))
             ramps = ((columns[:, :1] - knots[:-1]) / np.diff(knots)).clip(0, 1)
             columns = np.hstack([columns, 0.04 * ramps])
         blocks[Cause.FEATURE, name] = columns

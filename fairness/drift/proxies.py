@@ -1,4 +1,4 @@
-"""What the features give away about the groups, and which groups lack them."""
+"""Which features are proxies for a protected attribute, and which groups lack a feature."""
 
 from math import sqrt
 
@@ -44,7 +44,7 @@ def missingness(decisions: Decisions) -> tuple[Missingness, ...]:
 
 
 def _cramers_v(table: Floats) -> float:
-    """Less what chance alone would give, and 0 unless it is three standard deviations past that."""
+    """Bias-corrected Cramér's V, or 0 unless it exceeds chance by three standard deviations."""
     table = table[:, table.sum(axis=0) > 0]
     if min(table.shape) < 2:
         return 0.0

@@ -64,7 +64,7 @@ class Shifts:
 
 
 class Cause(StrEnum):
-    """What a part of a gap is put down to."""
+    """What a part of a gap is attributed to."""
 
     FEATURE = "feature"
     SEGMENT_MIX = "segment_mix"
@@ -81,7 +81,7 @@ class Contribution:
     feature: str | None
     amount: float
     share: float | None
-    """Of the whole; negative where the part works against it."""
+    """Its share of the whole change; negative where it works in the other direction."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +99,7 @@ class Explanation:
 
 @dataclass(frozen=True)
 class Proxy:
-    """A feature that tells much about an attribute."""
+    """A feature that is strongly associated with an attribute."""
 
     attribute: str
     feature: str

@@ -18,7 +18,7 @@ from ..mitigations.reweighing import kamiran_calders
 from ..policy.parameters import Weight
 from .results import BaseRateShift, ScoreShift, Shifts, WeightShift
 
-# Notable takes both a size and evidence: at high volume every wobble is significant.
+# A notable shift must be both significant and large: at high volume any shift is significant.
 _Z = 3.3
 _SMALLEST_H = 0.1
 _SMALLEST_DISTANCE = 0.05
@@ -34,7 +34,7 @@ def shifts(
     weights: Sequence[Weight] | None = None,
     matured_until: date | None = None,
 ) -> Shifts:
-    """Compares two histograms, for each attribute's groups but the very small.
+    """Compares two histograms, for each attribute's groups except very small ones.
 
     `weights` are the live policy's; without any, those that `then` would give stand in.
     """
@@ -173,7 +173,7 @@ def _weight_shifts(
     if now.outcome is None:
         return
     current = _weights(now, until)
-    # A policy's weights come without their sample, which is taken to be like today's.
+    # A policy does not record its sample size, so assume that its variance equals today's.
     earlier = {
         key: (weight.balancing, current[key][1])
         for weight in weights or ()

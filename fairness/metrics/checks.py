@@ -12,7 +12,7 @@ from .limits import Limit, limits_for
 from .rates import GroupCounts, largest, pair_count
 from .results import Check, GroupResult, Verdict
 
-_Z_POWER = 0.84  # a verdict four times in five
+_Z_POWER = 0.84  # 80% power
 
 
 def judge(
@@ -24,11 +24,11 @@ def judge(
     blind: bool = False,
     false_alarm_rate: float | None = None,
 ) -> Check:
-    """One definition's verdict on each grouping's pooled counts.
+    """One definition's verdict, from each grouping's pooled counts.
 
     Outside: some gap's interval lies beyond the limit, allowing for the number of comparisons.
-    Within: every interval lies inside, but for minor groups whose gap could well be none,
-    and the monitor is not `blind` to anything that could change that.
+    Within: every interval lies inside, except for minor groups with no significant gap, and
+    the monitor has no `blind` spot that could change that.
     `false_alarm_rate` is the check's own, and is only used to state the alarm's power.
     """
     value = tolerance.limits[definition]
@@ -122,7 +122,7 @@ def _group_results(
     undecided = pairs & ~within & ~outside
     minor = ~(counts.major[:, None] & counts.major[references]) | (not grouping.is_main)
     excused = undecided & minor & ~(gaps.low > 0)
-    # A comparison that lacks data is put down to the smaller of its two groups.
+    # A comparison that lacks data is attributed to the smaller of its two groups.
     own_lack = excused & (sizes[:, None] <= sizes[references])
     too_small = own_lack.any(axis=1)
     too_small[references] |= (excused & ~own_lack).any(axis=0)
@@ -166,7 +166,7 @@ def _group_results(
 
 
 def _variance_of_gap(limit: Limit, hits: float, n: float, group_n: float) -> float:
-    """Where the group lies at the limit, given its reference's hits and trials."""
+    """For a group exactly at the limit. `hits` and `n` are the reference's."""
     theirs = (hits + 1) / (n + 2)
     own = max(limit.slope * theirs - limit.offset, theirs / 2)
     variance = limit.slope**2 * theirs * (1 - theirs) / n + own * (1 - own) / group_n
@@ -174,13 +174,13 @@ def _variance_of_gap(limit: Limit, hits: float, n: float, group_n: float) -> flo
 
 
 def _people_needed(limit: Limit, variance: float, gap: float, people: float) -> int:
-    """If the true gap is `gap`, and the reference grows in step."""
+    """The further people that a verdict needs, if `gap` is true and the reference grows too."""
     distance = max(abs(limit.largest_gap - gap), limit.largest_gap / 10)
     z = Z95 + _Z_POWER
     return ceil(people * max(variance * (z / distance) ** 2 - 1, 0.1))
 
 
-def _detectable(limit: Limit, variance: float, line: float) -> float | None:
-    """A breach of z standard errors yields z**2 / 2 of log evidence; this one reaches the line."""
-    gap = limit.largest_gap + sqrt(2 * log(line) * variance)
+def _detectable(limit: Limit, variance: float, threshold: float) -> float | None:
+    """The mildest figure whose evidence reaches the threshold: z standard errors give z**2 / 2."""
+    gap = limit.largest_gap + sqrt(2 * log(threshold) * variance)
     return None if gap > 1 else 1 - gap if limit.relative else gap

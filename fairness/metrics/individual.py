@@ -1,4 +1,4 @@
-"""Individual fairness: like people should get like decisions."""
+"""Individual fairness: similar people should get the same decision."""
 
 import numpy as np
 
@@ -9,10 +9,10 @@ from .intervals import rate
 from .results import Check, Verdict
 
 MOST_ROWS = 20_000
-_MOST_ASKED = 4_000
+_MOST_QUERIES = 4_000
 _NEIGHBOURS = 5
 _FEWEST_ROWS = 30
-_TELLING_ROWS = 1_000
+_CONCLUSIVE_ROWS = 1_000
 
 
 def individual_fairness(decisions: Decisions, limit: float) -> Check:
@@ -33,16 +33,16 @@ def individual_fairness(decisions: Decisions, limit: float) -> Check:
             reason=f"it needs {_FEWEST_ROWS} people or more, and features that differ among them",
         )
     points = np.hstack(list(encoded(sample.features[varied]).values()))
-    # Otherwise everyone with the same features would be compared with the same five rows.
+    # Jitter breaks ties, or everyone with the same features would get the same five neighbours.
     points = np.hstack([points, np.random.default_rng(0).normal(0, 1e-3, (len(points), 1))])
-    asked = sample_rows(len(sample), _MOST_ASKED)
+    queried = sample_rows(len(sample), _MOST_QUERIES)
     search = NearestNeighbors(n_neighbors=_NEIGHBOURS + 1).fit(points)
-    nearest = np.asarray(search.kneighbors(points[asked], return_distance=False))[:, 1:]
-    agreement = float((sample.selected[nearest] == sample.selected[asked, None]).mean())
+    nearest = np.asarray(search.kneighbors(points[queried], return_distance=False))[:, 1:]
+    agreement = float((sample.selected[nearest] == sample.selected[queried, None]).mean())
     # Neighbours share their pairs, so a person counts as one trial and not as five.
-    bounds = rate(agreement * len(asked), len(asked))
-    # Among few people even the nearest are unlike, so low agreement shows nothing yet.
-    outside = bounds.high < limit and len(sample) >= _TELLING_ROWS
+    bounds = rate(agreement * len(queried), len(queried))
+    # In a small sample even the nearest neighbours differ, so low agreement is not conclusive.
+    outside = bounds.high < limit and len(sample) >= _CONCLUSIVE_ROWS
     undecided = Verdict.OUTSIDE if outside else Verdict.INCONCLUSIVE
     return Check(
         definition=Definition.INDIVIDUAL_FAIRNESS,

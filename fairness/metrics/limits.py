@@ -15,7 +15,7 @@ from .intervals import Bounds, complement
 class Limit:
     """Claims that each group's rate is at least `slope * reference's rate - offset`.
 
-    A *gap* is 1 less the ratio of the two rates, or their difference: larger is always worse.
+    A *gap* is 1 minus the ratio of the two rates, or their difference: larger is always worse.
     """
 
     definition: Definition

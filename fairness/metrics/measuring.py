@@ -15,7 +15,7 @@ from .checks import judge, overall
 from .confusion import METRICS, ConfusionCounts, confusion_slots, outcome_codes
 from .intervals import Bounds, complement, divide, z_score
 from .rates import GroupCounts, largest, pair_count
-from .results import BlindSpot, Check, Estimate, Gaps, GroupFigures, Measurement
+from .results import BlindSpot, Check, Estimate, Gaps, Group, GroupFigures, Measurement
 from .scores import Scores
 from .significance import below_four_fifths, difference_test
 
@@ -44,9 +44,9 @@ def measure(
     scores = None if histogram is None else Scores.of(histogram, matured_until)
     scored = scores.by_group() if scores else {}
     figures = [
-        GroupFigures(**fields, **scored.get(grouping.groups[place], {}))
+        one
         for grouping, pooled in by_grouping
-        for place, fields in _group_fields(grouping, pooled, counts.outcome is not None)
+        for one in _group_figures(grouping, pooled, counts.outcome is not None, scored)
     ]
     checks = [
         judge(name, tolerance, by_grouping, individual=individual, blind=bool(blind_spots))
@@ -82,19 +82,16 @@ def _unknown(grouping: Grouping, counts: Counts, slots: Ints) -> tuple[int, Esti
     return int(every.total), rates.estimate()
 
 
-def _group_fields(
-    grouping: Grouping, pooled: GroupCounts, has_outcomes: bool
-) -> Iterator[tuple[int, dict[str, Any]]]:
+def _group_figures(
+    grouping: Grouping, pooled: GroupCounts, has_outcomes: bool, scored: dict[Group, dict[str, Any]]
+) -> Iterator[GroupFigures]:
     eligible = pooled.references
     references, present = np.flatnonzero(eligible), np.flatnonzero(pooled.sizes).tolist()
     if not present:
         return
     every, first = (
-        [
-            (int(hits), int(n))
-            for hits, n in zip(*pooled.trials("selection_rate", first=f), strict=True)
-        ]
-        for f in (False, True)
+        [(int(hits), int(n)) for hits, n in zip(x.selected, x.total, strict=True)]
+        for x in (pooled.every, pooled.first)
     )
     best = max(references.tolist(), key=lambda one: (Fraction(*every[one]), every[one][1]))
     rates = _RATES if has_outcomes else ["selection_rate"]
@@ -105,30 +102,29 @@ def _group_fields(
         ratios = complement(shortfalls(pooled.major, relative=True))
     estimates["local_law_144_ratio"] = ratios
     estimates["parity_difference"] = shortfalls(eligible, relative=False)
-    coverage, selective = divide(*pooled.trials("outcome_coverage")), pooled.selective_outcomes
+    coverage, compared = divide(*pooled.trials("outcome_coverage")), len(present) > 1
     for place in present:
-        group, compared = grouping.groups[place], len(present) > 1
-        tested = (
+        group, (selected, n) = grouping.groups[place], every[place]
+        z, p_value, exact = (
             difference_test(first[place], first[best]) if place != best else (None, None, False)
         )
         covered = has_outcomes and not np.isnan(coverage[place])
-        yield (
-            place,
-            {name: bounds.estimate(place) for name, bounds in estimates.items()}
-            | dict(zip(("standard_deviations", "p_value", "exact_test"), tested, strict=True))
-            | {
-                "by": group.by,
-                "segment": group.segment,
-                "n": every[place][1],
-                "selected": every[place][0],
-                "small": not pooled.major[place],
-                "is_reference": compared and place == best,
-                "below_four_fifths": below_four_fifths(every[place], every[best])
-                if compared
-                else None,
-                "outcome_coverage": float(coverage[place]) if covered else None,
-                "outcomes_one_sided": bool(selective[place]),
-            },
+        figures: dict[str, Any] = {name: each.estimate(place) for name, each in estimates.items()}
+        yield GroupFigures(
+            by=group.by,
+            segment=group.segment,
+            n=n,
+            selected=selected,
+            small=not pooled.major[place],
+            is_reference=compared and place == best,
+            below_four_fifths=below_four_fifths(every[place], every[best]) if compared else None,
+            standard_deviations=z,
+            p_value=p_value,
+            exact_test=exact,
+            outcome_coverage=float(coverage[place]) if covered else None,
+            outcomes_one_sided=bool(pooled.selective_outcomes[place]),
+            **figures,
+            **scored.get(group, {}),
         )
 
 

@@ -36,7 +36,7 @@ class Group:
 
     @property
     def family(self) -> str:
-        """What it shares with the groups that it is compared with, as in "race x sex in Sales"."""
+        """The name of its grouping, as in "race x sex in Sales"."""
         return " x ".join(self.by) + ("" if self.segment is None else f" in {self.segment}")
 
     def is_part_of(self, other: "Group") -> bool:
@@ -72,7 +72,7 @@ class GroupResult:
     n: int
     """The group's first decisions in that rate."""
     figure: Estimate | None
-    """The ratio of the two rates for `selection_ratio`; otherwise the reference's less its own."""
+    """The ratio of the two rates for `selection_ratio`; otherwise the reference's minus its own."""
     verdict: Verdict
     people_needed: int | None = None
     """About how many more people of the group a verdict needs, where there is none yet."""
@@ -88,7 +88,7 @@ class Check:
     limit: float
     verdict: Verdict
     figure: Estimate | None = None
-    """That of `worst`; for individual fairness, the agreement."""
+    """The figure of `worst`; for individual fairness, the agreement."""
     worst: GroupResult | None = None
     """The group that decides the verdict."""
     standings: tuple[GroupResult, ...] = ()
@@ -107,17 +107,17 @@ class BlindSpot:
     """Something that was not counted, and that could hide a breach."""
 
     cause: str
-    """The same from night to night, while the trouble is."""
+    """Identifies the problem, and stays the same from night to night."""
     sentence: str
     group: Group | None = None
-    """The group that has stopped arriving, if that is the trouble."""
+    """The group that has stopped arriving, if that is the problem."""
     since: date | None = None
     """The last ordinary day, where rows have stopped arriving."""
 
 
 @dataclass(frozen=True)
 class CalibrationBin:
-    """People with like scores, and how many of them had the favorable outcome."""
+    """People with similar scores, and how many of them had the favorable outcome."""
 
     score: float
     n: int
@@ -141,9 +141,9 @@ class GroupFigures:
     local_law_144_ratio: Estimate | None = None
     """The impact ratio under that law's rule, by which a small group is never the reference."""
     parity_difference: Estimate | None = None
-    """The reference's selection rate less the group's."""
+    """The reference's selection rate minus the group's."""
     below_four_fifths: bool | None = None
-    """In exact arithmetic, whatever the evidence."""
+    """From the raw counts in exact arithmetic, with no regard to significance."""
     standard_deviations: float | None = None
     """How far the selection rate lies from the reference's; past -2 is the usual legal test."""
     p_value: float | None = None
@@ -164,7 +164,7 @@ class GroupFigures:
     scoring_ratio: Estimate | None = None
     auc: Estimate | None = None
     calibration_gap: Estimate | None = None
-    """The outcome rate less the mean score, for scores that are probabilities."""
+    """The outcome rate minus the mean score, for scores that are probabilities."""
     calibration: tuple[CalibrationBin, ...] = ()
     estimated_tpr: float | None = None
     """From calibrated scores, for decisions whose outcome is pending. It never alarms."""
@@ -211,7 +211,7 @@ class Measurement:
     ignored: int = 0
     """From `audit`: further rows, left out because they hold a value listed in `ignore`."""
     blind_spots: tuple[BlindSpot, ...] = ()
-    """With any, no check is within."""
+    """If there are any, no check is within tolerance."""
 
     def to_dict(self) -> dict[str, Any]:
         """As JSON would hold it."""

@@ -1,4 +1,4 @@
-"""What scores show per group: scoring rates, AUC, calibration, and error rates still to come."""
+"""What scores show per group: scoring rates, AUC, calibration, and estimated error rates."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -17,7 +17,7 @@ from .results import CalibrationBin, Estimate, Group
 _FINE_BINS = 500
 _COARSE_BINS = 10
 _ENOUGH_OUTCOMES = 200
-"""To calibrate by; with fewer, scores that are probabilities are taken at their word."""
+"""The outcomes needed to calibrate. With fewer, probability scores are used as they are."""
 _PRIOR_PEOPLE = 10
 
 

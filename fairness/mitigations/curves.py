@@ -12,7 +12,7 @@ from ..tolerance import Rate
 
 _GRID = 200
 RATE_SLIP = 0.05
-"""The relative miss in the overall selection rate that is accepted to avoid drawing lots."""
+"""The relative error in the overall selection rate that is accepted to avoid drawing lots."""
 _CLOSE = 0.0005
 
 
@@ -91,7 +91,7 @@ class Curve:
         return np.max([abs(self.rate(r, points) - self.rate(r, wanted)) for r in rates], axis=0)
 
     def _short(self, cut: float) -> float | None:
-        """The shortest decimal that selects the same rows, so that a rule is no one's own score."""
+        """The shortest decimal that selects the same rows, so as to reveal no one's score."""
         if cut == np.inf:
             return None
         at = self.scores.searchsorted(cut)

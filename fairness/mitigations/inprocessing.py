@@ -24,13 +24,13 @@ def covariance_penalty(training: Training, strength: float) -> Draft:
     cells, strata = training.cells, _strata(training)
 
     def penalty(logits: Floats) -> tuple[float, Floats]:
-        value, pull = 0.0, np.zeros(len(logits))
+        value, gradient = 0.0, np.zeros(len(logits))
         for rows in strata:
             mean = logits[rows].mean()
             gap = cells.to_rows(cells.mean(logits, rows) - mean, 0) * rows
             value += strength * gap @ gap / rows.sum()
-            pull += 2 * strength * (gap - gap[rows].mean()) * rows / rows.sum()
-        return value, pull
+            gradient += 2 * strength * (gap - gap[rows].mean()) * rows / rows.sum()
+        return value, gradient
 
     return Draft(model=training.scorecards.penalised(training.labels, penalty))
 
@@ -43,7 +43,7 @@ def adversarial(training: Training, strength: float) -> Draft:
     strata = [(rows, _centred(training.indicators[rows])) for rows in _strata(training)]
 
     def penalty(logits: Floats) -> tuple[float, Floats]:
-        value, pull = 0.0, np.zeros(len(logits))
+        value, gradient = 0.0, np.zeros(len(logits))
         for rows, groups in strata:
             p = logistic(logits[rows])
             seen = _centred(np.column_stack([p, p * p, p * p * p]))
@@ -51,8 +51,8 @@ def adversarial(training: Training, strength: float) -> Draft:
             scale = strength / max(float(np.vdot(groups, groups)), 1)
             value += scale * float(np.vdot(guess, seen.T @ groups))
             linear, square, cube = 2 * scale * guess @ (groups - seen @ guess).T
-            pull[rows] += (linear + 2 * p * square + 3 * p * p * cube) * p * (1 - p)
-        return value, pull
+            gradient[rows] += (linear + 2 * p * square + 3 * p * p * cube) * p * (1 - p)
+        return value, gradient
 
     return Draft(model=training.scorecards.penalised(training.labels, penalty))
 
@@ -83,8 +83,8 @@ def _bonus(training: Training) -> Floats:
     cells, strata = training.cells, _strata(training)
     bonus, model = np.zeros(len(training.labels)), training.unmitigated
     step, last = np.full((len(strata), len(cells)), 2.0), np.zeros((len(strata), len(cells)))
-    for turn in range(_ROUNDS):
-        model = _fit_with_bonus(training, bonus) if turn else model
+    for iteration in range(_ROUNDS):
+        model = _fit_with_bonus(training, bonus) if iteration else model
         scores = training.scores(model)
         selected = (scores >= np.quantile(scores, 1 - training.selection_rate)).astype(float)
         short = np.array([selected[rows].mean() - cells.mean(selected, rows) for rows in strata])
@@ -100,8 +100,8 @@ def _worst_case_weights(training: Training) -> Floats:
     pair = np.unique((cells.code + 1) * 2 + labels, return_inverse=True)[1]
     n = np.bincount(pair)
     weights = np.ones(len(labels))
-    for turn in range(_ROUNDS):
-        model = training.learner.fit(labels, weights) if turn else training.unmitigated
+    for iteration in range(_ROUNDS):
+        model = training.learner.fit(labels, weights) if iteration else training.unmitigated
         p = np.clip(training.scores(model), 1e-3, 1 - 1e-3)
         loss = np.bincount(pair, -np.log(np.where(labels == 1, p, 1 - p))) / n
         # A handful of rows says little about a pair's loss, so it moves its weight less.

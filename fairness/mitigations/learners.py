@@ -30,18 +30,18 @@ _BENDING_GAIN = 0.005
 
 
 class ScorecardLearner:
-    """Logistic regression on any mix of numbers, text and gaps, bent where the data call for it."""
+    """Logistic regression on numbers, text and missing values, piecewise linear if that helps."""
 
     def __init__(self, features: pd.DataFrame, labels: Ints, missing: Missing) -> None:
         self.design = Design(features, missing, bent=False)
         self._plain = _regress(self.design.matrix, labels)
         if 0 < len(features.select_dtypes("number").columns) <= _MOST_BENT:
             bent = Design(features, missing, bent=True)
-            solved = _regress(bent.matrix, labels)
+            coefficients = _regress(bent.matrix, labels)
             gain = log_loss(_logits(self.design.matrix, self._plain), labels).mean()
-            gain -= log_loss(_logits(bent.matrix, solved), labels).mean()
-            if gain > _BENDING_GAIN + (len(solved) - len(self._plain)) / len(labels):
-                self.design, self._plain = bent, solved
+            gain -= log_loss(_logits(bent.matrix, coefficients), labels).mean()
+            if gain > _BENDING_GAIN + (len(coefficients) - len(self._plain)) / len(labels):
+                self.design, self._plain = bent, coefficients
 
     def fit(
         self,
@@ -59,33 +59,39 @@ class ScorecardLearner:
             x = x - x @ eraser[0] @ eraser[1]
         if rows is not None:
             x, labels = x[rows], labels[rows]
-        solved = _regress(x, labels, weights)
+        coefficients = _regress(x, labels, weights)
         if eraser:
-            solved[1:] -= eraser[0] @ (eraser[1] @ solved[1:])
+            coefficients[1:] -= eraser[0] @ (eraser[1] @ coefficients[1:])
         slopes = np.zeros(len(kept))
-        slopes[kept] = solved[1:]
-        return self.design.scorecard(solved[0], slopes, without)
+        slopes[kept] = coefficients[1:]
+        return self.design.scorecard(coefficients[0], slopes, without)
 
     def penalised(self, labels: Ints, penalty: Penalty) -> Scorecard:
         """The scorecard with the least log loss plus penalty."""
         x, n = self.design.matrix, len(labels)
 
         def cost(step: Floats) -> tuple[float, Floats]:
-            solved = self._plain + self._whitener @ step
-            logits = _logits(x, solved)
-            extra, pull = penalty(logits)
-            pull = pull + (logistic(logits) - labels) / n
-            value = log_loss(logits, labels).mean() + extra + solved[1:] @ solved[1:] / (2 * n)
-            return value, self._whitener.T @ np.append(pull.sum(), pull @ x + solved[1:] / n)
+            coefficients = self._plain + self._whitener @ step
+            logits = _logits(x, coefficients)
+            extra, gradient = penalty(logits)
+            gradient = gradient + (logistic(logits) - labels) / n
+            value = (
+                log_loss(logits, labels).mean()
+                + extra
+                + coefficients[1:] @ coefficients[1:] / (2 * n)
+            )
+            return value, self._whitener.T @ np.append(
+                gradient.sum(), gradient @ x + coefficients[1:] / n
+            )
 
         start = np.zeros(len(self._plain))
         step = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
-        solved = self._plain + self._whitener @ step
-        return self.design.scorecard(solved[0], solved[1:])
+        coefficients = self._plain + self._whitener @ step
+        return self.design.scorecard(coefficients[0], coefficients[1:])
 
     @cached_property
     def _whitener(self) -> Floats:
-        """Coordinates in which the loss is round near the plain fit, so few steps are needed."""
+        """A preconditioner from the Hessian at the plain fit, so that L-BFGS needs few steps."""
         x = np.column_stack([np.ones(len(self.design.matrix)), self.design.matrix])
         p = logistic(x @ self._plain)
         hessian = ((x.T * (p * (1 - p))) @ x + np.eye(x.shape[1])) / len(x)
@@ -174,8 +180,8 @@ def log_loss(logits: Floats, labels: Ints) -> Floats:
     return np.logaddexp(0, logits) - labels * logits
 
 
-def _logits(x: Floats, solved: Floats) -> Floats:
-    return solved[0] + x @ solved[1:]
+def _logits(x: Floats, coefficients: Floats) -> Floats:
+    return coefficients[0] + x @ coefficients[1:]
 
 
 def _regress(x: Floats, labels: Ints, weights: Floats | None = None) -> Floats:
@@ -184,7 +190,7 @@ def _regress(x: Floats, labels: Ints, weights: Floats | None = None) -> Floats:
         raise FairkeepError("the outcomes to learn from are all the same")
     solver = "newton-cholesky" if x.shape[1] <= _NEWTON_COLUMNS else "lbfgs"
     with warnings.catch_warnings():
-        # The gate judges the model, however far the solver got.
+        # An unconverged model is acceptable here, since the gate tests it anyway.
         warnings.simplefilter("ignore", ConvergenceWarning)
         fitted = LogisticRegression(solver=solver).fit(x, labels, weights)
     return np.append(fitted.intercept_, fitted.coef_)
@@ -193,7 +199,7 @@ def _regress(x: Floats, labels: Ints, weights: Floats | None = None) -> Floats:
 def _eraser(x: Floats, groups: Floats) -> tuple[Floats, Floats]:
     """The least change `x @ reads @ writes` to centred x that leaves all group means equal.
 
-    This is least-squares concept erasure (Belrose and others, 2023). It reads no group to apply.
+    This is least-squares concept erasure (Belrose and others, 2023). Applying it needs no group.
     """
     shared = x.T @ (groups - groups.mean(axis=0)) / len(x)
     guess = np.linalg.pinv(x.T @ x / len(x), rtol=1e-9, hermitian=True) @ shared

@@ -1,4 +1,4 @@
-"""Keeps rows and rare text out of a fitted estimator: a policy is shipped, and kept for good."""
+"""Keeps rows and rare text out of a fitted estimator: policies are shipped and never erased."""
 
 import re
 from collections import Counter
@@ -34,7 +34,7 @@ def refuse_kept_rows(fitted: Any) -> None:
                     f"{type(part).__name__} keeps its training rows, which a policy must not "
                     "hold; use another estimator"
                 )
-            # Forests remember each row's weight, which tells its group and outcome.
+            # Forests remember each row's weight, which reveals its group and outcome.
             if getattr(part, "_sample_weight", None) is not None:
                 vars(part)["_sample_weight"] = None
 

@@ -107,7 +107,7 @@ def group_thresholds(
         raise FairkeepError("no group has enough rows for a threshold of its own")
     curves = _curves(scores, cells, labels)
     program = _Program(curves, labels is not None, selection_rate)
-    rules, selected = _plain(program, limits) or _drawn(program, limits)
+    rules, selected = _deterministic(program, limits) or _randomised(program, limits)
     named = [replace(rule, by=by) for rule, by in zip(rules, cells.by, strict=True)]
     return (*named, cutoff(scores, selected / program.rows))
 
@@ -181,7 +181,9 @@ class _Program:
         return np.array([by_group(part) @ mix for part in points]).T
 
 
-def _plain(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold], float] | None:
+def _deterministic(
+    program: _Program, limits: Sequence[Limit]
+) -> tuple[list[Threshold], float] | None:
     """Thresholds with no draw, found by aiming inside the limits by as much as rounding costs."""
     curves, aims = program.curves, list(limits)
     for _ in range(_TIGHTENINGS):
@@ -203,7 +205,7 @@ def _plain(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold],
             if excess <= 0:
                 continue
             room = float(aims[number].margin(rates.max(), rates.max()))
-            # Whole people cannot be split: where no room is left, one row's worth is let pass.
+            # Rates move in steps of one row, so with no room left an excess of one row is allowed.
             one_row = max(1 / curve.size(limit.metric) for curve, _ in sized)
             if room > 1e-9:
                 step = 1.2 * excess + one_row / 2
@@ -222,7 +224,7 @@ def _spent(aim: Limit, limit: Limit) -> bool:
     return limit.largest_gap >= 0.01 and aim == limit.tightened(1)
 
 
-def _drawn(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold], float]:
+def _randomised(program: _Program, limits: Sequence[Limit]) -> tuple[list[Threshold], float]:
     wanted = program.solve(limits)
     pairs = zip(program.curves, wanted, strict=True)
     return [curve.mixed(point, rates_of(limits)) for curve, point in pairs], wanted[:, 0].sum()

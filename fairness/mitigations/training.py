@@ -44,11 +44,11 @@ class Training:
     selection_rate: float
     missing: Missing = None
     estimator: Any = None
-    _kept: dict[str, Any] = field(default_factory=dict, init=False)
+    _cache: dict[str, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def known(self) -> Decisions:
-        """The rows that have an outcome. Models, `labels` and `cells` go by these."""
+        """The rows that have an outcome. Models, `labels` and `cells` use only these."""
         outcome = self.rows.outcome
         return self.rows.take(slice(0) if outcome is None else outcome != UNKNOWN)
 
@@ -85,6 +85,6 @@ class Training:
 
     def once(self, work: Callable[["Training"], T]) -> T:
         """The result of work that all strengths of a mitigation share."""
-        if work.__name__ not in self._kept:
-            self._kept[work.__name__] = work(self)
-        return self._kept[work.__name__]
+        if work.__name__ not in self._cache:
+            self._cache[work.__name__] = work(self)
+        return self._cache[work.__name__]

@@ -134,7 +134,7 @@ class Policy:
         ids = column(frame, self.id_column) if self.randomised else pd.Series()
         policy = self
         if self.model is None and column(frame, self.score_column or "score").dtype in _FLOAT32:
-            # Widened, a score of 0.7 is 0.69999999, and would miss a threshold of 0.7.
+            # As a float64, a float32 score of 0.7 is 0.69999999, and would miss 0.7.
             policy = replace(self, thresholds=tuple(map(_in_float32, self.thresholds)))
         return policy.select(self.score_given(frame, groups), groups, ids)[0]
 

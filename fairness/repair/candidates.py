@@ -103,7 +103,7 @@ class Fitter:
         if draft.model is not None:
             policy = replace(policy, model=draft.model, score_column=None, low_is_favorable=False)
         rate = draft.selection_rate or self.training.selection_rate
-        # A model's scores on its own training rows are too sure, so its cutoff is set on others.
+        # Scores on a model's own training rows are overconfident, so set the cutoff on other rows.
         scores = scores_of(policy, self.choose)
         rules = draft.thresholds or (cutoff(-scores if policy.low_is_favorable else scores, rate),)
         rules = tuple(map(mirrored, rules)) if policy.low_is_favorable else rules

@@ -1,4 +1,4 @@
-"""Weighs the candidates on the choose part, and picks the one to test."""
+"""Evaluates the candidates on the choose part, and picks the one to test."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ _COMFORTABLE = 0.9
 
 @dataclass(frozen=True)
 class Contender:
-    """A candidate and how it fared."""
+    """A fitted candidate, with its results on the choose part."""
 
     fitted: Fitted
     trial: Trial
@@ -37,9 +37,10 @@ def evaluate(gate: Gate, fitted: Fitted, objection: str | None = None) -> Conten
 
 
 def pick(contenders: Sequence[Contender]) -> Contender | None:
-    """Of each method's mildest comfortable strength, the best; else the likeliest to pass.
+    """The candidate to test, if any is likely enough to pass.
 
-    Best is, in this order: reading fewer attributes, drawing no lots, the more accurate.
+    Each method enters its mildest strength that passes comfortably. Among those, prefer reading
+    fewer attributes, then drawing no lots, then accuracy. With none, take the likeliest to pass.
     """
     ready = [e for e in contenders if not e.trial.objection and e.chance >= WORTH_TESTING]
     mildest: dict[object, Contender] = {}

@@ -23,20 +23,21 @@ from .split import Split
 
 MAJOR_SHARE = 0.1
 WORTH_TESTING = 0.7
-"""The least chance of passing at which a test is spent."""
+"""The lowest chance of passing at which a test is run, since each uses up error budget."""
 HEADROOM = 0.25
 """The share of the way from a limit to parity that keeps a policy clear of the next alarm."""
-_HOPED_FOR = 0.85
+_EXPECTED_MARGIN = 0.85
+"""The margin that a good policy achieves, as a share of the margin at exact parity."""
 _RATE_DRIFT = 0.1
 _ALPHA = 0.05
 
 
 @dataclass(frozen=True)
 class Trial:
-    """What one part shows about one policy."""
+    """One policy's results on one part of the rows."""
 
     objection: str | None
-    """A fault that is already plain."""
+    """A fault that is already significant, and so rules the policy out."""
     margins: Floats
     """By how much each claim holds."""
     errors: Floats
@@ -59,7 +60,7 @@ class Trial:
 
 
 class Gate:
-    """Holds policies against the tolerance and against the current policy, on the same rows."""
+    """Tests policies against the tolerance and against the current policy, on the same rows."""
 
     def __init__(
         self,
@@ -146,9 +147,8 @@ class Gate:
 
     def chance(self, trial: Trial, split: Split) -> float:
         """From a trial on the choose part, the chance of passing a test of the split's size."""
-        return _chance(
-            trial.margins, trial.errors**2 * self.split.choose_rows, trial.critical_values, split
-        )
+        variances = trial.errors**2 * self.split.choose_rows
+        return _chance(trial.margins, variances, trial.critical_values, split)
 
     def rows_needed(self) -> int | None:
         """How many more rows even a near-perfect policy needs; None where none would be enough."""
@@ -161,18 +161,14 @@ class Gate:
                 rate = self.rules.selection_rate or rate
             variance = rate * (1 - rate) * self.split.rows / np.maximum(n, 1)
             error = self.pairs.standard_error(limit, variance)[self.required]
-            margins.append(_HOPED_FOR * limit.margin(np.array(rate), np.array(rate)))
+            margins.append(_EXPECTED_MARGIN * limit.margin(np.array(rate), np.array(rate)))
             variances.append(error.max() ** 2)
-        for more in [
-            0,
-            *np.geomspace(100, self.rules.max_rows, 100).round(-2).astype(int).tolist(),
-        ]:
+        steps = np.geomspace(100, self.rules.max_rows, 100).round(-2).astype(int).tolist()
+        for more in [0, *steps]:
             split = self.split.grown(more, self.rules.max_rows)
-            if (
-                _chance(np.array(margins), np.array(variances), self._critical, split)
-                >= WORTH_TESTING
-            ):
-                # A little over, since the next look estimates the need afresh.
+            chance = _chance(np.array(margins), np.array(variances), self._critical, split)
+            if chance >= WORTH_TESTING:
+                # Ask for 5% extra, since the next attempt estimates the need again.
                 return more and round(more + split.rows // 20, -2)
         return None
 
@@ -240,7 +236,7 @@ def _chance(
         return 0.0
     test = variances / split.test_rows
     spread = np.sqrt(test + variances / split.choose_rows)
-    # The weakest of many claims look worse than they are, which makes up for leaving out the rest.
+    # Use only the two weakest claims. Their estimates are pessimistic, which offsets the rest.
     return float(np.sort(ndtr((margins - critical_values * np.sqrt(test)) / spread))[:2].prod())
 
 

@@ -20,10 +20,10 @@ def importances(
     step = slice(None, None, max(1, len(rows) // _ROWS))
     rows, labels = rows.take(step), current[step].astype(np.int64)
     try:
-        imitator = ScorecardLearner(rows.features, labels, policy.missing)
+        surrogate = ScorecardLearner(rows.features, labels, policy.missing)
     except FairkeepError:
         return ()
-    old = base.model or imitator.fit(labels)
+    old = base.model or surrogate.fit(labels)
 
     def top(features: pd.DataFrame) -> np.ndarray:
         both = old.score(features, policy.missing), policy.score_given(features, rows.groups)
@@ -34,11 +34,13 @@ def importances(
         policy.score_given(rows.features, rows.groups),
     ]
     cuts = np.quantile(scores, 1 - labels.mean(), axis=1)
-    decided, design = top(rows.features), imitator.design
-    pull = pd.Series(np.abs(decided @ design.matrix).max(axis=0)).groupby(design.owners).max()
+    decided, design = top(rows.features), surrogate.design
+    association = (
+        pd.Series(np.abs(decided @ design.matrix).max(axis=0)).groupby(design.owners).max()
+    )
     shuffle = np.random.default_rng(0).permutation(len(rows))
     found = []
-    for name in pull.nlargest(_FEATURES).index:
+    for name in association.nlargest(_FEATURES).index:
         features = rows.features.copy(deep=False)
         features[name] = features[name].array.take(shuffle)
         found.append(Importance(name, *(top(features) != decided).mean(axis=1).tolist()))

@@ -53,7 +53,7 @@ class RepairVerdict(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class Attempt:
-    """What later attempts on the same incident must be told."""
+    """The record of one attempt, which later attempts on the same incident need."""
 
     verdict: RepairVerdict
     reasons: tuple[str, ...]
@@ -66,7 +66,7 @@ class Attempt:
     tested: bool = False
     """Whether the gate ran, which uses up part of its error rate and the rows up to `until`."""
     inputs: str = ""
-    """A digest of the rules and the data, by which a repeated call is known."""
+    """A digest of the rules and the data, used to recognise a repeated call."""
 
 
 def worth_trying(attempts: Sequence[Attempt], new_rows: int) -> bool:
@@ -114,7 +114,7 @@ class HeldOut:
     fpr: Estimate | None = None
     accuracy: Estimate | None = None
     calibration_error: float | None
-    """Mean score less the share of favorable outcomes, where scores are probabilities."""
+    """Mean score minus the share of favorable outcomes, where scores are probabilities."""
 
 
 @dataclass(frozen=True, kw_only=True)

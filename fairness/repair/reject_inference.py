@@ -31,6 +31,6 @@ def outcome_chances(rows: Decisions, fit: slice, missing: Missing) -> Floats:
 
 
 def with_drawn_outcomes(rows: Decisions, chances: Floats) -> Decisions:
-    """Lenders call this parcelling."""
+    """The rows with each missing outcome drawn from its chance, which lenders call parcelling."""
     drawn = np.random.default_rng(0).uniform(size=len(rows)) < chances
     return replace(rows, outcome=np.where(np.isnan(chances), UNKNOWN, drawn).astype(np.int8))

@@ -45,7 +45,7 @@ def repair(
     `decisions` are the latest rows under the current policy, which is `previous` if Fairkeep made
     it. `since` is when the change began, and None with no alarm. `attempts` are the earlier ones on
     this incident, and `alarmed` the groups that its alarm names, references included. `estimator`
-    is an unfitted classifier of the features; `spread` maps a function over a list.
+    is an unfitted classifier of the features; `spread` is the executor that fits the candidates.
     """
     rows = since_change(decisions, since)
     context = assess(rows, rules, previous)
@@ -56,17 +56,17 @@ def repair(
         and attempts[-1].verdict is not RepairVerdict.PROPOSED
     ):
         return Repair(attempt=attempts[-1], repeated=True)
-    run = _Run(context, rules, since, attempts, alarmed, inputs)
-    ended = run.prepare()
+    search = _Search(context, rules, since, attempts, alarmed, inputs)
+    result = search.prepare()
     # Outcomes that lag far behind must not hold up a mitigation that does not read them.
-    lagging = ended and ended.rows_needed and context.usable * _LONG_WAIT < len(rows)
-    if lagging and (sooner := context.without_outcomes(rules)):
-        run = _Run(sooner, rules, since, attempts, alarmed, inputs)
-        ended = run.prepare()
-    return ended or run.search(previous, estimator, spread)
+    lagging = result and result.rows_needed and context.usable * _LONG_WAIT < len(rows)
+    if lagging and (unlabelled := context.without_outcomes(rules)):
+        search = _Search(unlabelled, rules, since, attempts, alarmed, inputs)
+        result = search.prepare()
+    return result or search.run(previous, estimator, spread)
 
 
-class _Run:
+class _Search:
     """The steps of an attempt. Each may end it."""
 
     def __init__(
@@ -112,13 +112,11 @@ class _Run:
             return self._end(RepairVerdict.NO_SAFE_REPAIR, reason, more=self._much_more())
         return self._wait(more, "to test a repair with confidence") if more else None
 
-    def search(self, previous: Policy | None, estimator: Any, executor: Spread) -> Repair:
+    def run(self, previous: Policy | None, estimator: Any, executor: Spread) -> Repair:
         gate = self.gate
         fitted, failures = self._fit(estimator, executor)
         contenders = [self._contender(one) for one in fitted]
-        mitigated = [
-            contender for contender in contenders if contender.fitted.spec.method != UNMITIGATED
-        ]
+        mitigated = [one for one in contenders if one.fitted.spec.method != UNMITIGATED]
         chosen = pick(mitigated)
         candidates = chart(gate, contenders, chosen)
         if chosen is None:
@@ -131,21 +129,21 @@ class _Run:
         objection = trial.objection or self._later_objection(policy)
         if objection := objection or self._individual_objection(test, decided.selected):
             reason = f"The remedy {name} failed on the held-out rows: {objection}."
-            ended = self._end(
+            result = self._end(
                 RepairVerdict.NO_SAFE_REPAIR, reason, more=self._much_more(), tested=True
             )
         elif not trial.passed:
             reason = f"to test again, since {name} was not confirmed to meet {trial.weakest}"
-            ended = self._wait(self.split.test_rows, reason, tested=True)
+            result = self._wait(self.split.test_rows, reason, tested=True)
         else:
             report = write_report(
                 self.context, gate, chosen, decided, candidates, previous, self.since, failures
             )
-            ended = self._end(
+            result = self._end(
                 RepairVerdict.PROPOSED, report.why, more=self.split.test_rows, tested=True
             )
-            ended = replace(ended, policy=policy, report=report)
-        return replace(ended, candidates=candidates)
+            result = replace(result, policy=policy, report=report)
+        return replace(result, candidates=candidates)
 
     def _fit(self, estimator: Any, executor: Spread) -> tuple[list[Fitted], list[str]]:
         context, gate, split = self.context, self.gate, self.split
@@ -218,7 +216,7 @@ class _Run:
             if gate.chance(best.trial, split) >= WORTH_TESTING:
                 return self._wait(more, f"to confirm that a repair meets {best.trial.weakest}")
         if hopeful and self.split.rows < most:
-            # The margin is too unsure to say how many rows would do, and a look costs no test.
+            # The margin is too uncertain to estimate the rows needed. Retrying costs no test.
             weakest = max(hopeful, key=lambda contender: contender.chance).trial.weakest
             return self._wait(
                 self.split.rows // 4,

@@ -41,22 +41,19 @@ def write_report(
     """`decided` holds the policy's decisions on the test part."""
     policy, test = chosen.fitted.policy, gate.split.test
     rows = context.rows.take(test)
-    overall, *groups = _groups(context, gate, decided, policy)
+    overall, *groups = _group_effects(context, gate, decided, policy)
     change = gate.accuracy_change(test, decided.selected)
     reach = 0.0 if change is None else intervals.Z95 * change[1]
     levelled = _levelled_down(gate, decided.selected)
     shown = tuple(result for result in groups if result.n >= SMALL_CELL)
     notes = [
-        *(
-            [f"Levelling down: the gap closes, but {levelled.label} gains nothing."]
-            if levelled
-            else []
-        ),
-        *_effects(shown),
-        *_limits(context, gate, policy, decided),
+        *_side_effects(shown),
+        *_caveats(context, gate, policy, decided),
         *context.notes,
         *failures,
     ]
+    if levelled:
+        notes.insert(0, f"Levelling down: the gap closes, but {levelled.label} gains nothing.")
     if hidden := len(groups) - len(shown):
         notes.append(f"{hidden:,} groups with under {SMALL_CELL} held-out rows are not shown.")
     refitted = MITIGATIONS[policy.method].refits
@@ -106,7 +103,7 @@ def _why(gate: Gate, chosen: Contender, candidates: Sequence[Candidate]) -> str:
     )
 
 
-def _groups(
+def _group_effects(
     context: TrainingContext, gate: Gate, new: Decided, policy: Policy
 ) -> list[GroupEffect]:
     """Everyone together, then each group."""
@@ -204,7 +201,7 @@ def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
     return next((pairs.groups[g] for g in pairs.low[gate.breached] if no_gain[g]), None)
 
 
-def _effects(results: Sequence[GroupEffect]) -> Iterator[str]:
+def _side_effects(results: Sequence[GroupEffect]) -> Iterator[str]:
     """On the largest group of each attribute, and on calibration."""
     results = [r for r in results if len(r.group.by) == 1 and r.group.segment is None]
     largest = {tuple(r.group.by): r for r in sorted(results, key=lambda r: r.n)}
@@ -225,10 +222,10 @@ def _effects(results: Sequence[GroupEffect]) -> Iterator[str]:
             )
 
 
-def _limits(
+def _caveats(
     context: TrainingContext, gate: Gate, policy: Policy, decided: Decided
 ) -> Iterator[str]:
-    """What the figures do not show."""
+    """Notes on what the figures do not show."""
     rows, test = context.rows, gate.split.test
     if gate.accuracy_change(test, decided.selected) is None:
         yield "Accuracy was not tested, since no matured outcomes could be used."

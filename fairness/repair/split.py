@@ -12,13 +12,13 @@ from .proposal import Part
 
 _TEST_SHARE = 0.4
 _CHOOSE_SHARE = 0.45
-"""Of what the test leaves."""
+"""The choose part's share of the rows that are not in the test part."""
 
 
 def since_change(decisions: Decisions, since: date | None) -> Decisions:
     """The rows from that day on, one for each person, by day and shuffled within a day.
 
-    A person in two parts would leak, and twice in one would count as more evidence than they are.
+    A person in two parts would leak between them, and repeats in one part would inflate evidence.
     Within a day ids may be sorted by anything, the group included, so their order is not kept.
     """
     rows = np.arange(len(decisions))
@@ -32,7 +32,7 @@ def since_change(decisions: Decisions, since: date | None) -> Decisions:
 
 
 def matured(rows: Decisions, until: date | None) -> tuple[Decisions, int]:
-    """The rows without their immature outcomes, and how many lie before the outcomes end."""
+    """Blanks unmatured outcomes, and counts the rows up to the last day with an outcome."""
     if rows.outcome is None:
         return rows, 0
     known = rows.outcome != UNKNOWN

@@ -1,4 +1,4 @@
-"""Works out what a repair has to go on: which rows, which score, and which mitigations can run."""
+"""Works out what a repair can use: which rows, which score, and which mitigations can run."""
 
 from dataclasses import dataclass, replace
 
@@ -62,8 +62,8 @@ def assess(rows: Decisions, rules: Rules, previous: Policy | None) -> TrainingCo
         base = replace(base, low_is_favorable=low_is_favorable(rows, rows.before_overrides))
     rows, usable = matured(rows, rules.matured_until)
     accepted_only = _accepted_only(rows, usable)
-    if hindrance := _hindrance(rules, rows, accepted_only):
-        methods, obstacles = (), [hindrance]
+    if obstacle := _general_obstacle(rules, rows, accepted_only):
+        methods, obstacles = (), [obstacle]
     return TrainingContext(
         rows=rows,
         usable=len(rows) if rows.outcome is None else usable,
@@ -85,7 +85,7 @@ def current_scores(context: TrainingContext, rows: Decisions) -> Decisions:
 
 
 def _base(rows: Decisions, rules: Rules, previous: Policy | None) -> Policy:
-    """Where the logged score is a policy's own, thresholds keep its model, so they stand alone."""
+    """The current score's source: the previous policy's model if usable, or else the log."""
     model = previous.model if previous and not previous.group_models else None
     if model is not None and not set(model.columns) <= set(rows.features.columns):
         model = None
@@ -116,7 +116,7 @@ def _obstacle(mitigation: Mitigation, rows: Decisions, has_score: bool) -> str |
     return None
 
 
-def _hindrance(rules: Rules, rows: Decisions, accepted_only: bool) -> str | None:
+def _general_obstacle(rules: Rules, rows: Decisions, accepted_only: bool) -> str | None:
     """What rules out every mitigation."""
     if not rules.remedies:
         return "The monitor lists no remedies; add one to let it repair."
