@@ -31,17 +31,22 @@ def number_cells(columns: Sequence[Coded], rows: int) -> tuple[Ints, Ints]:
     >>> cell.tolist(), example.tolist()
     ([1, 0, 1], [1, 2])
     """
+    return _renumber(*cell_keys(columns, rows))
+
+
+def cell_keys(columns: Sequence[Coded], rows: int) -> tuple[Ints, int]:
+    """A key for each row's cell, and a bound on the keys. Some keys may be unused."""
     possible = min(prod(values + 1 for _, values in columns), 2**62)
     # Arithmetic on narrow integers is several times faster.
     key, keys = np.zeros(rows, dtype=np.min_scalar_type(-possible - 1)), 1
     for codes, values in columns:
         if _too_sparse(keys * (values + 1), rows):
-            key, example = _renumber(key, keys)
+            key, example = _renumber(key.astype(np.int64), keys)
             keys = len(example)
         key *= values + 1
         key += codes + 1
         keys *= values + 1
-    return _renumber(key, keys)
+    return key.astype(np.int64, copy=False), keys
 
 
 def _too_sparse(keys: int, rows: int) -> bool:
@@ -49,11 +54,11 @@ def _too_sparse(keys: int, rows: int) -> bool:
     return keys > 4 * rows + 1000
 
 
-def _renumber(key: NDArray[np.integer], keys: int) -> tuple[Ints, Ints]:
+def _renumber(key: Ints, keys: int) -> tuple[Ints, Ints]:
     if _too_sparse(keys, len(key)):
         _, example, cell = np.unique(key, return_index=True, return_inverse=True)
         return cell, example
-    key, example = key.astype(np.intp, copy=False), np.full(keys, -1)
+    example = np.full(keys, -1)
     example[key] = np.arange(len(key))
     return (np.cumsum(example >= 0) - 1).take(key), example[example >= 0]
 

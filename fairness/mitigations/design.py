@@ -18,11 +18,9 @@ _MOST_LEVELS = 100
 _KNOTS = np.linspace(0.1, 0.9, 7)
 
 
-def usual_levels(
-    values: pd.Series, missing: Missing, most: int | None = _MOST_LEVELS
-) -> tuple[str, ...]:
+def usual_levels(texts: "pd.Categorical[Any]", most: int | None = _MOST_LEVELS) -> tuple[str, ...]:
     """The commonest values. A rare one may point to a person, so no policy names it."""
-    counts = pd.Series(as_groups(values, missing=missing)).value_counts(sort=False)
+    counts = pd.Series(texts).value_counts(sort=False)
     common = counts[counts >= _RAREST_LEVEL].sort_values(ascending=False, kind="stable")
     return tuple(common.index[:most])
 
@@ -39,7 +37,7 @@ class Design:
             if pd.api.types.is_numeric_dtype(features[name]):
                 block = self._from_numbers(name, as_numbers(features[name], missing), bent)
             else:
-                block = self._from_text(name, features[name], missing)
+                block = self._from_text(name, as_groups(features[name], missing=missing))
             if any(np.ptp(values) for values in block):
                 columns += block
                 owners += [name] * len(block)
@@ -73,14 +71,13 @@ class Design:
             terms.append(NumberTerm(name, own[0], if_missing, knots, bends))
         return Scorecard(_rounded(intercept - slopes @ self._scaler.mean_), tuple(terms))
 
-    def _from_text(self, name: str, values: pd.Series, missing: Missing) -> list[Floats]:
-        self._levels[name] = levels = usual_levels(values, missing)
+    def _from_text(self, name: str, texts: "pd.Categorical[Any]") -> list[Floats]:
+        self._levels[name] = levels = usual_levels(texts)
         if not levels:
             return []
         codes: Any = [np.arange(len(levels))]
         encoder = OneHotEncoder(categories=codes, handle_unknown="ignore", sparse_output=False)
-        place = places(as_groups(values, missing=missing), levels)
-        return list(encoder.fit_transform(place[:, None]).T)
+        return list(encoder.fit_transform(places(texts, levels)[:, None]).T)
 
     def _from_numbers(self, name: str, x: Floats, bent: bool) -> list[Floats]:
         absent = np.isnan(x)

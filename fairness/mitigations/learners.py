@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
+from ..labels import as_groups
 from ..policy.scorers import Input, Projection, Scorecard, TeamModel, logistic
 from .design import Design, usual_levels
 from .privacy import columns_leaked, raise_min_df, refuse_kept_rows
@@ -112,8 +113,8 @@ class TeamLearner:
         self.estimator.set_params(**dict.fromkeys(unseeded, 0))
         numeric = set(features.select_dtypes("number").columns)
         self.inputs = tuple(
-            Input(str(name), None if name in numeric else usual_levels(values, missing))
-            for name, values in features.items()
+            Input(str(name), None if name in numeric else usual_levels(self._texts(name)))
+            for name in features.columns
         )
 
     def fit(
@@ -150,9 +151,12 @@ class TeamLearner:
             return self.fit(labels, weights, rows, without, erase)
         return model
 
+    def _texts(self, name: str) -> "pd.Categorical[Any]":
+        return as_groups(self.features[name], missing=self.missing)
+
     def _pooled(self, given: Input) -> Input:
         """The input with its rare values as one, for an estimator that keeps the values it sees."""
-        levels = usual_levels(self.features[given.column], self.missing, most=None)
+        levels = usual_levels(self._texts(given.column), most=None)
         if given.pooled or not levels:
             raise FairkeepError(
                 f"the estimator keeps values or words of {given.column!r} that few people share, "

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from ..cells import number_cells
+from ..cells import cell_keys
 from ..counting import column
 from ..data import Bools, Floats, Ints, Missing
 from ..errors import FairkeepError
@@ -42,10 +42,10 @@ def match(groups: pd.DataFrame, listed: Sequence[dict[str, str]]) -> Ints:
         own = pd.Categorical([by[name] for by in listed])
         rows = places(pd.Categorical(groups[name]), tuple(own.categories), attribute=True)
         columns.append((np.concatenate([own.codes, rows]), len(own.categories)))
-    cell, example = number_cells(columns, len(listed) + len(groups))
-    lookup = np.full(len(example), -1)
-    lookup[cell[: len(listed)]] = np.arange(len(listed))
-    return lookup[cell[len(listed) :]]
+    key, keys = cell_keys(columns, len(listed) + len(groups))
+    lookup = np.full(keys, -1)
+    lookup[key[: len(listed)]] = np.arange(len(listed))
+    return lookup[key[len(listed) :]]
 
 
 def apply_thresholds(
