@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ..data import Bools, Decisions
+from ..data import Bools, Decisions, Floats
 from ..errors import FairkeepError
 from ..mitigations.learners import ScorecardLearner
 from ..policy.policy import Policy
@@ -25,16 +25,13 @@ def importances(
         return ()
     old = base.model or surrogate.fit(labels)
 
-    def top(features: pd.DataFrame) -> np.ndarray:
+    def scores(features: pd.DataFrame) -> Floats:
         both = old.score(features, policy.missing), policy.score_given(features, rows.groups)
-        return np.array(both) >= cuts[:, None]
+        return np.array(both)
 
-    scores = [
-        old.score(rows.features, policy.missing),
-        policy.score_given(rows.features, rows.groups),
-    ]
-    cuts = np.quantile(scores, 1 - labels.mean(), axis=1)
-    decided, design = top(rows.features), surrogate.design
+    unshuffled = scores(rows.features)
+    cuts = np.quantile(unshuffled, 1 - labels.mean(), axis=1, keepdims=True)
+    decided, design = unshuffled >= cuts, surrogate.design
     association = (
         pd.Series(np.abs(decided @ design.matrix).max(axis=0)).groupby(design.owners).max()
     )
@@ -43,5 +40,6 @@ def importances(
     for name in association.nlargest(_FEATURES).index:
         features = rows.features.copy(deep=False)
         features[name] = features[name].array.take(shuffle)
-        found.append(Importance(name, *(top(features) != decided).mean(axis=1).tolist()))
+        changed = (scores(features) >= cuts) != decided
+        found.append(Importance(name, *changed.mean(axis=1).tolist()))
     return tuple(sorted(found, key=lambda one: -max(one.before, one.after)))
