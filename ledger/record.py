@@ -12,6 +12,7 @@ from ..storage.figures import PolicyPeriod
 from .events import (
     Acknowledged,
     AlarmRaised,
+    Endorsed,
     Entry,
     Opened,
     Problem,
@@ -52,8 +53,12 @@ class Subject(Entries):
     id: str
 
     @property
+    def last_transition(self) -> Entry:
+        return self.all(*self.transitions)[-1]
+
+    @property
     def state(self) -> Stage:
-        return self.transitions[type(self.all(*self.transitions)[-1])].leads_to
+        return self.transitions[type(self.last_transition)].leads_to
 
     def allows(self, kind: type[Entry]) -> bool:
         return kind not in self.transitions or self.state in self.transitions[kind].allowed_from
@@ -148,6 +153,10 @@ class Change(Subject):
     @property
     def cause(self) -> str | None:
         return self.proposed.cause
+
+    @property
+    def endorsed(self) -> Endorsed | None:
+        return self.last(Endorsed)
 
     @property
     def live_on(self) -> date | None:

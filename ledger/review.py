@@ -75,7 +75,7 @@ def approve(monitor: Monitor, id: str, by: Signature, sha256: str | None = None)
 
 
 def _needs_second_approver(change: Change, by: Signature) -> bool:
-    requester, endorsed = change.requested_by, change.last(Endorsed)
+    requester, endorsed = change.requested_by, change.endorsed
     if name_key(by.actor) == name_key(requester):
         raise FairkeepError(
             f"{by.actor} asked for {change.id}, so another person must approve it; "
