@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fairkeep.fairness.data import Counts, Decisions, Table
-from fairkeep.fairness.detection.detector import watch
+from fairkeep.fairness.detection.detector import detect_breaches
 from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.drift.results import Cause
 from fairkeep.fairness.tolerance import FOUR_FIFTHS
@@ -74,7 +74,7 @@ def ranked_first(case: str, a_day: int, rng: np.random.Generator) -> bool | None
     log, feature = planted(case, a_day, rng)
     ones = np.ones(len(log), dtype=np.int64)
     columns = {field.name: getattr(log, field.name) for field in fields(Table)}
-    alarms = watch(Counts(**columns, n=ones, first=ones), FOUR_FIFTHS).alarms
+    alarms = detect_breaches(Counts(**columns, n=ones, first=ones), FOUR_FIFTHS).alarms
     if not alarms:
         return None
     # As on the night of the alarm: nothing later is known.

@@ -18,7 +18,7 @@ import pandas as pd
 
 from fairkeep.fairness import reweighing_weights
 from fairkeep.fairness.data import Counts, Decisions
-from fairkeep.fairness.detection.detector import watch
+from fairkeep.fairness.detection.detector import detect_breaches
 from fairkeep.fairness.repair.proposal import RepairVerdict, Rules, worth_trying
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.simulation.employer import Model
@@ -103,7 +103,7 @@ def play(drift: Drift, rng: np.random.Generator) -> dict[str, object]:
         "outcome": log["qualified"].to_numpy(dtype=np.int8),
     }
     ones = np.ones(len(log), dtype=np.int64)
-    alarms = watch(Counts(**shared, n=ones, first=ones), RULES.tolerance).alarms
+    alarms = detect_breaches(Counts(**shared, n=ones, first=ones), RULES.tolerance).alarms
     live = ratio(drift.crowd, drift.live.decide(drift.crowd))
     result = {"live": live, "best": best_ratio(drift, rng), "alarmed": bool(alarms)}
     if not alarms:

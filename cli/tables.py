@@ -230,8 +230,8 @@ def _print_groups(
         collapse_padding=True,
     )
     lines = zip(figures, names, rows, strict=True)
-    for family, section in groupby(lines, lambda line: line[0].group.family):
-        table.add_row(Text(family))
+    for grouping, section in groupby(lines, lambda line: line[0].group.grouping):
+        table.add_row(Text(grouping))
         for _, name, row in section:
             table.add_row(Text(name), *(Text(row[at]) for at in kept))
     width = max(shutil.get_terminal_size().columns, 80) if sys.stdout.isatty() else 200

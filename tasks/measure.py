@@ -10,7 +10,7 @@ import numpy as np
 from ..fairness.attributes import FEWEST_ROWS
 from ..fairness.blind_spots import blind_spots
 from ..fairness.data import Bools, Counts, Decisions, Excluded
-from ..fairness.detection.detector import watch
+from ..fairness.detection.detector import detect_breaches
 from ..fairness.detection.results import Detection
 from ..fairness.drift.shifts import shifts
 from ..fairness.groupings import without_old_segments
@@ -41,9 +41,9 @@ class DetectorInput:
 
     monitor: Monitor
     as_of: date
-    era: PolicyPeriod
+    period: PolicyPeriod
     counts: Counts
-    in_era: Bools
+    in_period: Bools
     carrying: Bools
     """The period's rows that name its policy."""
     span: Window
@@ -56,7 +56,7 @@ class DetectorInput:
 
 @dataclass(frozen=True)
 class Detected:
-    watch: Detection
+    detection: Detection
     policy_state: State
     """Of the period's policy alone, where the logs show it deciding beside others."""
     individual: Check | None
@@ -72,7 +72,7 @@ class Scored:
     breach: Window | None
     then: Window | None
     now: Window
-    ripe: Window | None
+    matured: Window | None
     histograms: dict[Window, Counts]
 
 
@@ -107,17 +107,17 @@ def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
         counts = without_old_segments(counts, monitor.window_days, _segments_in_breach(record))
         last = counts.day.max().item()
         excluded = load_excluded(con, monitor, last - timedelta(monitor.window_days - 1), as_of)
-        era = record.period(as_of)
-        change = record.changes.get(era.change or "")
-        start = np.datetime64(era.start or date.min)
-        in_era = counts.day >= start
-        carrying = in_era & carries(counts, change)
+        period = record.period(as_of)
+        change = record.changes.get(period.change or "")
+        start = np.datetime64(period.start or date.min)
+        in_period = counts.day >= start
+        carrying = in_period & carries(counts, change)
         if carrying.any():
-            in_era &= carrying | (counts.day > start)  # The old policy's last hours are its own.
-        days = counts.day[in_era] if in_era.any() else counts.day
+            in_period &= carrying | (counts.day > start)  # The old policy's last hours are its own.
+        days = counts.day[in_period] if in_period.any() else counts.day
         span = Window(days.min().item(), days.max().item())
         sample = None
-        if monitor.tolerance.individual_fairness and in_era.any():
+        if monitor.tolerance.individual_fairness and in_period.any():
             first = _last(span, COMPARED_DAYS).start
             sample = load_decisions(
                 con, monitor, start=first, end=span.end, limit=MOST_ROWS, sample="random"
@@ -125,9 +125,9 @@ def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
     return DetectorInput(
         monitor=monitor,
         as_of=as_of,
-        era=era,
+        period=period,
         counts=counts,
-        in_era=in_era,
+        in_period=in_period,
         carrying=carrying,
         span=span,
         weights=change.report.after.weights if change else (),
@@ -180,8 +180,8 @@ def _run_detector(counted: DetectorInput) -> Detected:
 
     spots = _blind_spots(counted)
 
-    def watched(rows: Bools) -> Detection:
-        return watch(
+    def detected_in(rows: Bools) -> Detection:
+        return detect_breaches(
             counted.counts.take(rows),
             monitor.tolerance,
             false_alarm_rate=monitor.false_alarm_rate,
@@ -191,14 +191,14 @@ def _run_detector(counted: DetectorInput) -> Detected:
             blind_spots=spots,
         )
 
-    era = watched(counted.in_era)
-    shared = counted.carrying.any() and (counted.carrying != counted.in_era).any()
-    return Detected(era, (watched(counted.carrying) if shared else era).state, individual)
+    period = detected_in(counted.in_period)
+    shared = counted.carrying.any() and (counted.carrying != counted.in_period).any()
+    return Detected(period, (detected_in(counted.carrying) if shared else period).state, individual)
 
 
 def _load_scores(counted: DetectorInput, detected: Detected) -> Scored:
     monitor, span = counted.monitor, counted.span
-    alarms = detected.watch.open_alarms
+    alarms = detected.detection.open_alarms
     breach = Window(max(span.start, alarms[0].onset), span.end) if alarms else None
     # "Then" and "now" meet at the onset of a breach, so that neither mixes the two worlds.
     halfway = span.start + timedelta(days=((span.end - span.start).days + 1) // 2)
@@ -209,9 +209,9 @@ def _load_scores(counted: DetectorInput, detected: Detected) -> Scored:
     earlier = min(length, (turn - span.start).days)
     then = Window(span.start, span.start + timedelta(days=earlier - 1)) if earlier else None
     now, recent = _last(Window(turn, span.end), length), _last(span, monitor.window_days)
-    matured, ripe = matured_until(monitor, counted.as_of), None
+    matured, matured_days = matured_until(monitor, counted.as_of), None
     if then and matured and then.end < matured < now.end:
-        ripe = _last(Window(then.end + timedelta(days=1), matured), COMPARED_DAYS)
+        matured_days = _last(Window(then.end + timedelta(days=1), matured), COMPARED_DAYS)
     with open_store(monitor) as con:
         histograms = {
             window: load_histogram(
@@ -226,7 +226,7 @@ def _load_scores(counted: DetectorInput, detected: Detected) -> Scored:
         breach=breach,
         then=then,
         now=now,
-        ripe=ripe,
+        matured=matured_days,
         histograms=histograms,
     )
 
@@ -235,7 +235,7 @@ def _describe(scored: Scored) -> Findings:
     counted, detected, histograms = scored.counted, scored.detected, scored.histograms
     counts, tolerance = counted.counts, counted.monitor.tolerance
     matured = matured_until(counted.monitor, counted.as_of)
-    shown = counts.take(counted.in_era) if counted.in_era.any() else counts
+    shown = counts.take(counted.in_period) if counted.in_period.any() else counts
 
     @cache
     def measured(window: Window) -> Measurement:
@@ -245,30 +245,30 @@ def _describe(scored: Scored) -> Findings:
             histogram=histograms.get(window) if counted.monitor.score else None,
             matured_until=matured,
             individual=detected.individual,
-            blind_spots=detected.watch.blind_spots,
+            blind_spots=detected.detection.blind_spots,
         )
         return _publishable(found)
 
     weights = counted.weights or None
     since_then = partial(shifts, histograms[scored.then or scored.now], weights=weights)
     moved = since_then(histograms[scored.now], matured_until=matured)
-    if scored.ripe:
-        ripened = since_then(_within(shown, scored.ripe))
-        moved = replace(moved, base_rates=ripened.base_rates, weights=ripened.weights)
+    if scored.matured:
+        complete = since_then(_within(shown, scored.matured))
+        moved = replace(moved, base_rates=complete.base_rates, weights=complete.weights)
     figures = Figures(
         as_of=counted.as_of,
-        era=counted.era,
+        era=counted.period,
         span=counted.span,
         overall=measured(counted.span),
         recent_span=scored.recent,
         recent=measured(scored.recent),
         breach_span=scored.breach,
         breach=scored.breach and measured(scored.breach),
-        watch=detected.watch,
-        history=history(counts, tolerance, matured_until=matured, alarms=detected.watch.alarms),
+        watch=detected.detection,
+        history=history(counts, tolerance, matured_until=matured, alarms=detected.detection.alarms),
         then=scored.then,
         now=scored.now,
-        ripe=scored.ripe,
+        ripe=scored.matured,
         shifts=moved,
     )
     return Findings(figures, detected.policy_state)

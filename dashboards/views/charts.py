@@ -27,7 +27,7 @@ def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[Policy
         Spot(alarm.date.toordinal(), None, tip=f"Alarm on {alarm.date}: {alarm.group.label}")
         for alarm in alarms
         if (alarm.definition, alarm.metric) == (series.definition, series.metric)
-        and series.attribute in (alarm.group.family, *alarm.group.by)
+        and series.attribute in (alarm.group.grouping, *alarm.group.by)
         and first <= alarm.date <= last
     ]
     switched = [

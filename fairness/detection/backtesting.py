@@ -10,7 +10,7 @@ from ..blind_spots import blind_spots
 from ..counting import column, counted
 from ..errors import FairkeepError
 from ..tolerance import Tolerance
-from .detector import watch
+from .detector import detect_breaches
 from .results import Detection
 
 
@@ -58,7 +58,7 @@ def backtest(
         person=person,
         bands=bands,
     )
-    return watch(
+    return detect_breaches(
         rows.counts,
         tolerance,
         false_alarm_rate=false_alarm_rate,

@@ -25,7 +25,7 @@ _INCONCLUSIVE_LEVEL = 0.3
 """From this level of recent evidence, a check that is within over the window is inconclusive."""
 
 
-def watch(
+def detect_breaches(
     counts: Counts,
     tolerance: Tolerance,
     *,

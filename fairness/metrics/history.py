@@ -82,7 +82,7 @@ def _series(
         figure = figures.estimate(at)
         group = grouping.groups[worst[at]] if figure else None
         points.append(Point(start, end, int(n[at]), figure, group))
-    name = grouping.groups[0].family
+    name = grouping.groups[0].grouping
     return Series(limit.definition, limit.metric, limit.value, name, tuple(points))
 
 

@@ -35,7 +35,7 @@ class Group:
         return hash((frozenset(self.by.items()), self.segment))
 
     @property
-    def family(self) -> str:
+    def grouping(self) -> str:
         """The name of its grouping, as in "race x sex in Sales"."""
         return " x ".join(self.by) + ("" if self.segment is None else f" in {self.segment}")
 

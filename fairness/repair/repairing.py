@@ -199,9 +199,8 @@ class _Search:
         check = individual_fairness(replace(self.rows.take(part), selected=selected), limit)
         if check.figure is None or check.figure.value >= limit:
             return None
-        return (
-            f"like people get like decisions {check.figure.value:.1%} of the time, not {limit:.1%}"
-        )
+        share = check.figure.value
+        return f"similar people get similar decisions {share:.1%} of the time, not {limit:.1%}"
 
     def _contender(self, fitted: Fitted) -> Contender:
         objection = self._individual_objection(self.split.choose, fitted.decided.selected)

@@ -11,7 +11,7 @@ from scipy.stats import binom
 
 from fairkeep.fairness import backtest
 from fairkeep.fairness.data import UNKNOWN, Counts
-from fairkeep.fairness.detection.detector import watch
+from fairkeep.fairness.detection.detector import detect_breaches
 from fairkeep.fairness.detection.evidence import Rounds, daily_budget
 from fairkeep.fairness.detection.results import Detection
 from fairkeep.fairness.errors import FairkeepError
@@ -96,12 +96,12 @@ def test_false_alarms_are_rare_at_the_limit_through_weekday_swings(size):
     years = (
         log({"A": week, "B": 0.8 * week}, size * 3 * week[:, None], seed) for seed in range(100)
     )
-    assert sum(bool(watch(year, FOUR_FIFTHS).alarms) for year in years) <= 5
+    assert sum(bool(detect_breaches(year, FOUR_FIFTHS).alarms) for year in years) <= 5
 
 
 def test_an_alarm_says_who_since_when_and_how_many():
     counts = log({"A": 0.4, "B": steps((30, 0.38), (10, 0.24))})
-    result = watch(counts, FOUR_FIFTHS)
+    result = detect_breaches(counts, FOUR_FIFTHS)
     [alarm] = result.alarms
     assert (result.state, alarm.group, alarm.reference) == (State.BREACHED, B, A)
     assert day(30) == alarm.onset <= alarm.date <= day(32)
@@ -115,12 +115,12 @@ def test_an_alarm_says_who_since_when_and_how_many():
 
 
 def test_a_gap_from_the_first_day_was_never_within():
-    [alarm] = watch(log({"A": [0.4] * 20, "B": 0.26}), FOUR_FIFTHS).alarms
+    [alarm] = detect_breaches(log({"A": [0.4] * 20, "B": 0.26}), FOUR_FIFTHS).alarms
     assert not alarm.was_within
 
 
 def test_a_sentence_gives_no_figure_about_very_few_people():
-    [alarm] = watch(log({"A": [0.4] * 20, "B": 0.26}), FOUR_FIFTHS).alarms
+    [alarm] = detect_breaches(log({"A": [0.4] * 20, "B": 0.26}), FOUR_FIFTHS).alarms
     assert "too few to give figures" in replace(alarm, n=19).sentence
     assert f"{alarm.figure}" not in replace(alarm, reference_n=19).sentence
 
@@ -135,16 +135,21 @@ def test_a_sentence_gives_no_figure_about_very_few_people():
     ],
 )
 def test_a_gross_breach_on_a_single_day_alarms(rates, sizes):
-    assert watch(log(rates, sizes), FOUR_FIFTHS).first_alarm == START
+    assert detect_breaches(log(rates, sizes), FOUR_FIFTHS).first_alarm == START
 
 
 def test_groups_that_never_share_a_day_are_compared():
     sizes = np.resize([[100, 0], [0, 100]], (30, 2))
-    assert watch(log({"A": [0.6] * 30, "B": 0.2}, sizes), FOUR_FIFTHS).state is State.BREACHED
+    assert (
+        detect_breaches(log({"A": [0.6] * 30, "B": 0.2}, sizes), FOUR_FIFTHS).state
+        is State.BREACHED
+    )
 
 
 def test_one_decision_a_day_is_enough_in_time():
-    assert watch(log({"A": [0.7] * 365, "B": 0.2}, 0.5), FOUR_FIFTHS).state is State.BREACHED
+    assert (
+        detect_breaches(log({"A": [0.7] * 365, "B": 0.2}, 0.5), FOUR_FIFTHS).state is State.BREACHED
+    )
 
 
 def test_compas_alarms_by_race(shared_data):
@@ -167,7 +172,7 @@ def test_later_days_new_groups_and_batching_leave_the_past_alone(seed):
     sizes = np.full((60, 3), 150.0) * [1, 1, 0]
     sizes[40:, 2] = 400
     counts = log(rates, sizes, seed)
-    whole = watch(counts, FOUR_FIFTHS)
+    whole = detect_breaches(counts, FOUR_FIFTHS)
     last = day(15 + seed % 45)
 
     def facts(alarms):
@@ -183,33 +188,35 @@ def test_later_days_new_groups_and_batching_leave_the_past_alone(seed):
             if a.date <= last
         ]
 
-    assert facts(watch(until(counts, last), FOUR_FIFTHS).alarms) == facts(whole.alarms)
+    assert facts(detect_breaches(until(counts, last), FOUR_FIFTHS).alarms) == facts(whole.alarms)
 
     rng = np.random.default_rng(seed)
     part = rng.binomial(counts.n, 0.5)
     n = np.concatenate([part, counts.n - part])
     split = replace(counts.take(np.tile(np.arange(len(counts)), 2)), n=n, first=n)
-    assert watch(split.take(rng.permutation(len(n))), FOUR_FIFTHS) == whole
+    assert detect_breaches(split.take(rng.permutation(len(n))), FOUR_FIFTHS) == whole
 
 
 def test_a_breach_clears_on_evidence_and_can_come_back():
     counts = log({"A": 0.4, "B": steps((10, 0.38), (10, 0.2), (20, 0.4), (10, 0.2))})
-    first, second = watch(counts, FOUR_FIFTHS).alarms
+    first, second = detect_breaches(counts, FOUR_FIFTHS).alarms
     assert day(20) <= first.cleared <= day(24)
     assert first.figure.high < 0.6
-    assert watch(until(counts, day(39)), FOUR_FIFTHS).state is State.WITHIN
+    assert detect_breaches(until(counts, day(39)), FOUR_FIFTHS).state is State.WITHIN
     assert (second.onset, second.cleared, second.was_within) == (day(40), None, True)
     assert first.key != second.key
 
 
 def test_a_breach_that_eases_to_the_limit_does_not_flap():
-    [alarm] = watch(log({"A": 0.4, "B": steps((5, 0.2), (300, 0.315))}), FOUR_FIFTHS).alarms
+    [alarm] = detect_breaches(
+        log({"A": 0.4, "B": steps((5, 0.2), (300, 0.315))}), FOUR_FIFTHS
+    ).alarms
     assert alarm.cleared is None
 
 
 def test_a_second_group_is_not_lost_when_the_first_clears():
     rates = {"A": 0.4, "B": steps((20, 0.2), (30, 0.4)), "C": steps((10, 0.4), (40, 0.2))}
-    result = watch(log(rates), FOUR_FIFTHS)
+    result = detect_breaches(log(rates), FOUR_FIFTHS)
     [alarm] = result.alarms
     assert (result.state, alarm.group, alarm.others) == (State.BREACHED, C, (B,))
     assert alarm.outstanding == (C,)
@@ -220,11 +227,11 @@ def test_a_breach_ends_when_its_group_is_gone_but_not_when_the_feed_pauses():
     sizes = np.full((200, 3), 500)
     sizes[10:, 2] = 0
     counts = log({"A": [0.4] * 200, "B": 0.4, "C": 0.1}, sizes)
-    assert watch(counts, FOUR_FIFTHS).alarms[0].cleared == day(100)
+    assert detect_breaches(counts, FOUR_FIFTHS).alarms[0].cleared == day(100)
     paused = counts.take(
         (counts.day < np.datetime64(day(10))) | (counts.day > np.datetime64(day(190)))
     )
-    assert watch(paused, FOUR_FIFTHS).state is State.BREACHED
+    assert detect_breaches(paused, FOUR_FIFTHS).state is State.BREACHED
 
 
 def crossed(days, **changed):
@@ -234,58 +241,63 @@ def crossed(days, **changed):
 
 
 def test_a_fair_monitor_with_tiny_intersections_is_within():
-    results = [watch(log(*crossed(90), seed), FOUR_FIFTHS) for seed in range(20)]
+    results = [detect_breaches(log(*crossed(90), seed), FOUR_FIFTHS) for seed in range(20)]
     assert sum(result.state is State.WITHIN for result in results) >= 18
     assert Group({"g": "G", "h": "F"}) in results[0].checks[0].too_small
 
 
 def test_a_tiny_intersection_is_still_watched():
-    [alarm] = watch(log(*crossed(365, GF=0, GM=0.4)), FOUR_FIFTHS).alarms
+    [alarm] = detect_breaches(log(*crossed(365, GF=0, GM=0.4)), FOUR_FIFTHS).alarms
     assert Group({"g": "G", "h": "F"}) in (alarm.group, *alarm.others)
 
 
 @pytest.mark.parametrize("rates", [{"A": [0.4] * 30}, {"A": [0.0] * 30, "B": 0.0}])
 def test_what_cannot_be_compared_is_not_within(rates):
-    result = watch(log(rates), FOUR_FIFTHS)
+    result = detect_breaches(log(rates), FOUR_FIFTHS)
     assert result.state is State.INCONCLUSIVE
     assert result.checks[0].reason
 
 
 def test_no_rows_are_inconclusive():
     nothing = log({"A": [0.4], "B": 0.4}).take(slice(0))
-    assert watch(nothing, FOUR_FIFTHS).state is State.INCONCLUSIVE
+    assert detect_breaches(nothing, FOUR_FIFTHS).state is State.INCONCLUSIVE
     assert history(nothing, FOUR_FIFTHS).series == ()
 
 
 def test_a_calm_past_does_not_vouch_for_the_days_before_an_alarm():
     counts = log({"A": 0.34, "B": steps((60, 0.32), (60, 0.245))})
-    eve = watch(counts, FOUR_FIFTHS).first_alarm - timedelta(1)
-    assert watch(until(counts, day(59)), FOUR_FIFTHS).state is State.WITHIN
-    assert watch(until(counts, eve), FOUR_FIFTHS).state is State.INCONCLUSIVE
+    eve = detect_breaches(counts, FOUR_FIFTHS).first_alarm - timedelta(1)
+    assert detect_breaches(until(counts, day(59)), FOUR_FIFTHS).state is State.WITHIN
+    assert detect_breaches(until(counts, eve), FOUR_FIFTHS).state is State.INCONCLUSIVE
 
 
 def test_the_detectable_breach_is_caught_within_a_window_more_often_than_not():
     sizes = [130, 70]
-    fair = watch(log({"A": [0.34] * 90, "B": 0.31}, sizes), FOUR_FIFTHS)
+    fair = detect_breaches(log({"A": [0.34] * 90, "B": 0.31}, sizes), FOUR_FIFTHS)
     ratio = fair.checks[0].worst.detectable
 
     def caught(ratio):
         rates = {"A": 0.34, "B": steps((30, 0.31), (90, 0.34 * ratio))}
-        return np.mean([bool(watch(log(rates, sizes, s), FOUR_FIFTHS).alarms) for s in range(40)])
+        return np.mean(
+            [bool(detect_breaches(log(rates, sizes, s), FOUR_FIFTHS).alarms) for s in range(40)]
+        )
 
     assert caught(ratio) > 0.5 > caught((ratio + 0.8) / 2)
 
 
 def test_repeat_decisions_are_no_evidence():
     counts = log({"A": [0.6] * 5, "B": 0.2})
-    assert not watch(replace(counts, first=counts.n // 400), FOUR_FIFTHS).alarms
-    assert "repeats" in watch(replace(counts, first=counts.n * 0), FOUR_FIFTHS).checks[0].reason
+    assert not detect_breaches(replace(counts, first=counts.n // 400), FOUR_FIFTHS).alarms
+    assert (
+        "repeats"
+        in detect_breaches(replace(counts, first=counts.n * 0), FOUR_FIFTHS).checks[0].reason
+    )
 
 
 def test_a_breach_in_one_segment_names_it():
     counts = log({"A x": [0.4] * 30, "B x": 0.5, "A y": 0.4, "B y": 0.25})
     counts = replace(counts, groups=counts.groups[["g"]], segment=counts.groups["h"].array)
-    [alarm] = watch(counts, FOUR_FIFTHS).alarms
+    [alarm] = detect_breaches(counts, FOUR_FIFTHS).alarms
     assert (alarm.group, alarm.reference) == (Group({"g": "B"}, "y"), Group({"g": "A"}, "y"))
     whole, segment = history(counts, FOUR_FIFTHS, alarms=[alarm]).series
     assert (whole.attribute, segment.attribute) == ("g", "g in y")
@@ -299,7 +311,7 @@ def with_outcomes(tpr_of_b, fpr_of_b):
 
 
 def test_each_definition_watches_its_own_rates():
-    result = watch(with_outcomes(0.7, 0.15), Tolerance(0.8, 0.1, 0.1, 0.1))
+    result = detect_breaches(with_outcomes(0.7, 0.15), Tolerance(0.8, 0.1, 0.1, 0.1))
     assert [(a.definition, a.metric) for a in result.alarms] == [(Definition.EQUALIZED_ODDS, "fpr")]
     assert result.alarms[0].figure.value == pytest.approx(0.15, abs=0.01)
 
@@ -309,16 +321,16 @@ def test_outcome_checks_wait_for_matured_days():
         with_outcomes(steps((20, 0.7), (10, 0.4)), 0.3),
         Tolerance(equal_opportunity=0.1),
     )
-    assert watch(counts, tolerance, matured_until=day(19)).state is State.WITHIN
-    assert watch(counts, tolerance, matured_until=day(25)).first_alarm == day(20)
-    assert watch(counts, tolerance, matured_until=day(-1)).state is State.INCONCLUSIVE
+    assert detect_breaches(counts, tolerance, matured_until=day(19)).state is State.WITHIN
+    assert detect_breaches(counts, tolerance, matured_until=day(25)).first_alarm == day(20)
+    assert detect_breaches(counts, tolerance, matured_until=day(-1)).state is State.INCONCLUSIVE
 
 
 def test_outcomes_of_one_groups_accepted_alone_raise_no_alarm():
     counts = with_outcomes(0.7, 0.3)
     hidden = ~counts.selected & (counts.groups["g"] == "B").to_numpy()
     counts = replace(counts, outcome=np.where(hidden, UNKNOWN, counts.outcome))
-    assert watch(counts, Tolerance(equalized_odds=0.1)).state is State.INCONCLUSIVE
+    assert detect_breaches(counts, Tolerance(equalized_odds=0.1)).state is State.INCONCLUSIVE
 
 
 @pytest.mark.parametrize(
@@ -328,7 +340,9 @@ def test_outcomes_of_one_groups_accepted_alone_raise_no_alarm():
 def test_individual_fairness_joins_the_state(verdict, state):
     check = verdict and Check(definition=Definition.INDIVIDUAL_FAIRNESS, limit=0.9, verdict=verdict)
     tolerance = Tolerance(0.8, individual_fairness=0.9)
-    assert watch(log({"A": [0.4] * 9, "B": 0.4}), tolerance, individual=check).state is state
+    assert (
+        detect_breaches(log({"A": [0.4] * 9, "B": 0.4}), tolerance, individual=check).state is state
+    )
 
 
 def test_history_is_bounded_and_follows_the_gap():
@@ -339,7 +353,7 @@ def test_history_is_bounded_and_follows_the_gap():
     last = series.points[-1]
     assert (last.end, last.group) == (day(1094), B)
     assert [series.points[5].figure.value, last.figure.value] == pytest.approx([0.9, 0.5], abs=0.04)
-    assert len(watch(counts, FOUR_FIFTHS).evidence[0].levels) <= 400
+    assert len(detect_breaches(counts, FOUR_FIFTHS).evidence[0].levels) <= 400
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ def test_thresholds_after_a_refit_keep_its_model_and_show_the_old_weights(propos
         ({"groups": pd.DataFrame({"g": pd.Categorical([None] * 30_000)})}, Rules(), "two groups"),
         ({}, Rules(remedies=()), "no remedies"),
         ({}, Rules(tolerance=Tolerance(selection_ratio=0.99)), "could not confirm"),
-        ({}, Rules(tolerance=Tolerance(0.8, individual_fairness=0.999)), "like people"),
+        ({}, Rules(tolerance=Tolerance(0.8, individual_fairness=0.999)), "similar people"),
         ({}, Rules(selection_rate=0.7), "accuracy"),
     ],
 )
