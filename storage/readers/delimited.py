@@ -1,183 +1,194 @@
-"""CSV and its kin. Arrow reads a block of plain rows; Python's `csv` reads any other block."""
+"""Reads CSV, TSV and other delimited text with Arrow, keeping every column as text."""
 
-import csv
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import chain
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+from numpy.typing import NDArray
 
 from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
 from .grid import HEAD_ROWS, Layout, Row, find_layout, fit, is_footer
-from .sheet import IncompleteFileError, MissingColumnError, ReadOptions, Sheet, one_copy
-from .text import LONG_LINE, MAX_LINE, Block, read_blocks
+from .quoting import CsvRecords, split_records
+from .sheet import (
+    MAX_COLUMNS,
+    IncompleteFileError,
+    MissingColumnError,
+    ReadOptions,
+    Sheet,
+    column_key,
+    one_copy,
+)
+from .text import MAX_LINE, TextBlock, joined, read_blocks
 
 _DELIMITERS = ",;\t|"
-csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 
 def read_delimited(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
     blocks = read_blocks(stream)
-    first = next((block for block in blocks if block.text.strip()), None)
+    first = next((block for block in blocks if not joined(block.lines).isspace()), None)
     if first is None:
         return
     try:
-        delimiter, layout, header_end = _survey(first, request)
+        delimiter, layout, header_end = _find_header(first, request)
     except MissingColumnError as error:
-        if first.finished:
+        if first.terminated:
             raise
         raise IncompleteFileError(error.message, error.quote) from None
     last_column = tuple(name for name, at in layout.places.items() if len(layout.names) - 1 in at)
-    waiting = None
+    pending = None
     for whole in chain([first], blocks):
         block = whole.after(max(header_end, request.skip))
-        if waiting:
-            block = Block(waiting.text + block.text, waiting.first, block.last)
-        if not block.text:
-            continue
-        body = _without_footer(block, delimiter, len(layout.names))
-        sheet, waiting = _read_plain(body, delimiter, layout), None
-        if sheet is None:
-            sheet, open_at = _read_any(body, delimiter, layout, more_may_follow=True)
-            waiting = block.after(open_at - 1) if open_at else None
-        settled = waiting.first - 1 if waiting else block.settled
-        open_end = () if block.finished else last_column
-        yield replace(
-            sheet,
-            delimiter=delimiter,
-            settled=settled,
-            unfinished=not block.finished,
-            open_end=open_end,
-        )
-    if waiting:
-        sheet, _ = _read_any(waiting, delimiter, layout, more_may_follow=False)
-        yield replace(sheet, delimiter=delimiter)
+        if pending:
+            lines = pa.concat_arrays([pending.lines, block.lines])
+            block = TextBlock(lines, pending.first, block.terminated)
+        if len(block.lines):
+            sheet, pending = _read_block(block, delimiter, layout, final=False)
+            yield replace(
+                sheet,
+                settled=pending.first - 1 if pending else block.watermark,
+                unfinished=not block.terminated,
+                open_end=() if block.terminated else last_column,
+            )
+    if pending:
+        yield _read_block(pending, delimiter, layout, final=True)[0]
 
 
-def _reader(lines: list[str], delimiter: str, start: int = 0, strict: bool = False):  # noqa: ANN202
-    fed = (lines[at] + "\n" for at in range(start, len(lines)))
-    return csv.reader(fed, delimiter=delimiter, skipinitialspace=True, strict=strict)
+def _parse(
+    records: pa.StringArray, delimiter: str, width: int, places: Sequence[int]
+) -> tuple[pa.Table, NDArray[np.intp], dict[int, int]]:
+    """The columns at `places`, the index of each row's record, and the rejected records.
+
+    A record is rejected unless it has `width` fields. Its index then maps to its number of fields.
+    The table ends with one extra row, unless quotes have merged some records.
+    """
+    indices, rejected = np.flatnonzero(pc.binary_length(records).to_numpy() > 1), {}
+
+    def reject(row: Any) -> str:
+        rejected[row.number - 1] = row.actual_columns
+        return "skip"
+
+    # Arrow would drop a byte-order mark that starts the text, so an empty line goes first.
+    # A blank row goes last, which a quote left open on the last line would absorb.
+    data = b"".join([b"\n", joined(records), f" {delimiter * (width - 1)}\n".encode()])
+    # Small blocks parse faster, but Arrow fails where a quoted field runs from one to the next.
+    block_size = len(data) + 1 if b'"' in data else 4 * MAX_LINE
+    wanted = list(map(str, places))
+    table = pyarrow.csv.read_csv(
+        pa.py_buffer(data),
+        # Arrow numbers its rejected rows only when it reads on one thread.
+        pyarrow.csv.ReadOptions(
+            column_names=list(map(str, range(width))), use_threads=False, block_size=block_size
+        ),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, invalid_row_handler=reject),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(wanted, pa.string()),
+            include_columns=wanted,
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    widths = {int(indices[row]): fields for row, fields in rejected.items()}
+    return table, np.delete(indices, list(rejected)) if rejected else indices, widths
 
 
-def _survey(block: Block, request: ReadOptions) -> tuple[str, Layout, int]:
+@lru_cache(maxsize=8)  # A feed's files mostly share one header.
+def _cells(record: str, delimiter: str) -> Row:
+    """The cells of a possible header or footer."""
+    if '"' not in record or record.count(delimiter) > MAX_COLUMNS:
+        return [cell.lstrip(" ") for cell in record.rstrip("\n").split(delimiter, MAX_COLUMNS)]
+    records, width = pa.array([record]), record.count(delimiter) + 1
+    table, _, rejected = _parse(records, delimiter, width, range(width))
+    if rejected:  # Some of its delimiters are inside quotes.
+        table, *_ = _parse(records, delimiter, rejected[0], range(rejected[0]))
+    return [column[0].as_py() or "" for column in table.columns]
+
+
+def _find_header(block: TextBlock, request: ReadOptions) -> tuple[str, Layout, int]:
     """The delimiter, the layout, and the line after which the data starts."""
-    lines = block.text[: 2 * MAX_LINE].split("\n", HEAD_ROWS)[:HEAD_ROWS]
-    if max(map(len, lines)) > MAX_LINE:
-        raise FairkeepError(LONG_LINE)
+
+    def head(delimiter: str, lines: int) -> list[str]:
+        top = TextBlock(block.lines[:lines], block.first)
+        return split_records(top, delimiter, MAX_COLUMNS, final=True).texts.to_pylist()
+
     if request.columns and not request.header:
+        wanted = {column_key(name) for name in request.columns if name not in request.optional}
         for delimiter in _DELIMITERS:
-            names = next(_reader(lines[:1], delimiter))
-            if set(names).issuperset(request.columns):
+            names = _cells(head(delimiter, 1)[0], delimiter)
+            if len(names) > 1 and wanted and wanted.issubset(map(column_key, names)):
                 return delimiter, find_layout([names], request), block.first
-    heads = {delimiter: list(_reader(lines, delimiter)) for delimiter in _DELIMITERS}
-    delimiter = max(heads, key=lambda delimiter: fit(heads[delimiter], request))
-    if not any("".join(row).strip() for row in heads[delimiter]):
+    heads = {delimiter: head(delimiter, HEAD_ROWS) for delimiter in _DELIMITERS}
+    rows = {d: [_cells(record, d) for record in heads[d]] for d in _DELIMITERS}
+    delimiter = max(rows, key=lambda delimiter: fit(rows[delimiter], request))
+    if not any("".join(row).strip() for row in rows[delimiter]):
         raise FairkeepError(f"its first {HEAD_ROWS} lines are empty; remove them")
-    layout = find_layout(heads[delimiter], request)
-    above = _reader(lines, delimiter)
-    for _ in range(layout.start):
-        next(above)
-    return delimiter, layout, block.first - 1 + above.line_num
+    layout = find_layout(rows[delimiter], request)
+    header = heads[delimiter][layout.start - 1] if layout.start else ""
+    return delimiter, layout, block.first - 1 + layout.start + header[:-1].count("\n")
 
 
-def _without_footer(block: Block, delimiter: str, width: int) -> Block:
-    text, last = block.text, block.last
-    end = len(text)
-    while end:
-        start = text.rfind("\n", 0, end - 1) + 1
-        line = text[start:end].rstrip("\n")
-        if line.count('"') % 2 or not is_footer(next(_reader([line], delimiter)), width):
-            break
-        end, last = start, last - 1
-    return Block(text[:end], block.first, last)
+def _read_block(
+    block: TextBlock, delimiter: str, layout: Layout, *, final: bool
+) -> tuple[Sheet, TextBlock | None]:
+    """The block's rows, and its last lines if they end inside a quoted field."""
+    width = len(layout.names)
+    places = sorted({at for copies in layout.places.values() for at in copies})
+    records, text = CsvRecords(block.lines), joined(block.lines)
+    table, indices, rejected = _parse(records.texts, delimiter, width, places)
+    # Each line is a record, unless Arrow merged some or met a quote after a space.
+    spaced = f"{delimiter} ".encode()
+    if b'"' in text and (len(table) <= len(indices) or (spaced in text and b' "' in text)):
+        records = split_records(block, delimiter, width, final=final)
+        table, indices, rejected = _parse(records.texts, delimiter, width, places)
+    texts = records.texts
+    if resized := _resized(texts, rejected, delimiter, layout):
+        texts = pa.array([resized.get(at, old) for at, old in enumerate(texts.to_pylist())])
+        table, indices, rejected = _parse(texts, delimiter, width, places)
 
-
-def _read_plain(block: Block, delimiter: str, layout: Layout) -> Sheet | None:
-    """The block's rows, if every line is one ordinary row."""
-    if not block.finished or ('"' in block.text and f'{delimiter} "' in block.text):
-        return None
-    used = sorted({str(at) for places in layout.places.values() for at in places})
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(block.text.encode()),
-            pyarrow.csv.ReadOptions(
-                column_names=[str(at) for at in range(len(layout.names))],
-                use_threads=len(block.text) > MAX_LINE,
-            ),
-            pyarrow.csv.ParseOptions(delimiter=delimiter),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(used, pa.string()),
-                include_columns=used,
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        )
-    except pa.ArrowInvalid:
-        return None
-    last_line = block.text[block.text.rfind("\n", 0, -1) + 1 :]
-    if table.num_rows != block.last - block.first + 1 or last_line.count('"') % 2:
-        return None
-    cells = {int(at): table[at].combine_chunks() for at in used}
-    header_again = flags(pc.equal(cells[int(used[0])], layout.names[int(used[0])])).any()
-    if header_again or _has_empty_row(list(cells.values())):
-        return None
+    is_data = _is_data(texts, delimiter, width)
+    broken = [(line, "a quote is not closed") for line in records.unclosed] + [
+        (block.first + at, f"too {'few' if fields < width else 'many'} fields")
+        for at, fields in rejected.items()
+        if is_data[at]
+    ]
+    table = table[: len(indices)]
+    like_header = pc.equal(pc.utf8_ltrim(table.column(0), " "), layout.names[places[0]])
+    for at in indices[flags(like_header)]:
+        is_data[at] &= tuple(_cells(texts[at].as_py(), delimiter)) != layout.names
+    keep = is_data[indices]
+    table = table if keep.all() else table.filter(keep)
     columns = {
-        name: one_copy(name, [cells[at] for at in places]) for name, places in layout.places.items()
+        name: one_copy(name, [table[str(at)].combine_chunks() for at in copies])
+        for name, copies in layout.places.items()
     }
-    return Sheet(columns, np.arange(block.first, block.last + 1))
+    return Sheet(columns, block.first + indices[keep], sorted(broken), delimiter), records.pending
 
 
-def _has_empty_row(columns: list[pa.Array]) -> bool:
-    if not all(column.null_count for column in columns):
-        return False
-    return bool(np.logical_and.reduce([flags(column.is_null()) for column in columns]).any())
+def _is_data(texts: pa.StringArray, delimiter: str, width: int) -> NDArray[np.bool_]:
+    """False for the records that are blank, or part of a footer."""
+    trimmed = pc.ascii_ltrim(texts, f'{delimiter} \t\n"')
+    is_data = pc.binary_length(trimmed).to_numpy() > 0
+    for at in np.flatnonzero(is_data)[::-1]:
+        if not is_footer(_cells(texts[at].as_py(), delimiter), width):
+            break
+        is_data[at] = False
+    return is_data
 
 
-def _read_any(
-    block: Block, delimiter: str, layout: Layout, *, more_may_follow: bool
-) -> tuple[Sheet, int | None]:
-    """The block's rows, and the line of a quoted field that is still open at its end."""
-    lines = block.text.removesuffix("\n").split("\n")
-    if max(map(len, lines)) > MAX_LINE:
-        raise FairkeepError(LONG_LINE)
-    rows: list[tuple[int, Row]] = []
-    broken, at, open_at = [], 0, None
-    while at < len(lines) and not open_at:
-        start, reader = at, _reader(lines, delimiter, at, strict=True)
-        try:
-            for row in reader:
-                if start + reader.line_num > at + 1 and _swallows_rows(
-                    lines[at : min(start + reader.line_num, at + 4)], delimiter, len(layout.names)
-                ):
-                    raise csv.Error("two stray quotes")
-                rows.append((block.first + at, row))
-                at = start + reader.line_num
-        except csv.Error as error:
-            if more_may_follow and "unexpected end" in str(error):
-                open_at = block.first + at
-                continue
-            # Judge the line alone, so that a stray quote cannot swallow the rows after it.
-            if lines[at].count('"') % 2:
-                broken.append((block.first + at, "a quote is not closed"))
-            else:
-                rows.append((block.first + at, next(_reader([lines[at]], delimiter))))
-            at += 1
-    sheet = layout.sheet(rows)
-    return replace(sheet, broken=sorted(sheet.broken + broken)), open_at
-
-
-def _swallows_rows(lines: list[str], delimiter: str, width: int) -> bool:
-    """Whether the lines after the first, which a quote has joined to it, are rows themselves."""
-    first, *others = (re.sub(r"\d+", "0", line).split(delimiter) for line in lines)
-
-    def is_row(cells: list[str]) -> bool:
-        alike = any(a == b and "0" in a for a, b in zip(first, cells, strict=False))
-        return len(cells) >= width > 1 and (alike or (len(others) > 2 and len(cells) == width))
-
-    return all(map(is_row, others))
+def _resized(
+    texts: pa.StringArray, rejected: dict[int, int], delimiter: str, layout: Layout
+) -> dict[int, str]:
+    """Fits to the header's width the records that differ only by empty cells at their end."""
+    width, resized = len(layout.names), {}
+    named = max((at for at, name in enumerate(layout.names) if name.strip()), default=0) + 1
+    for at, fields in rejected.items():
+        kept, *extra = texts[at].as_py()[:-1].rsplit(delimiter, max(fields - width, 0))
+        if fields >= named and all(cell.strip() in ("", '""') for cell in extra):
+            resized[at] = kept + delimiter * (width - fields) + "\n"
+    return resized

@@ -1,7 +1,6 @@
 """Tells a file's format from its first bytes, unpacks it, and reads Parquet."""
 
 import bz2
-import csv
 import gzip
 import lzma
 import re
@@ -53,7 +52,7 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 }
 _CELLS_A_SHEET = 8_000_000
 _DAMAGE = (
-    *(pa.ArrowException, csv.Error, EOFError, zlib.error),
+    *(pa.ArrowException, EOFError, zlib.error),
     *(gzip.BadGzipFile, zipfile.BadZipFile, zstd.ZstdError, lzma.LZMAError),
 )
 

@@ -2,14 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-import pyarrow as pa
-
 from ...fairness.errors import FairkeepError
-from .sheet import ReadOptions, Sheet, column_key, one_copy
+from .sheet import ReadOptions, column_key
 
 HEAD_ROWS = 60
 """The header lies within this many rows of the top."""
@@ -26,27 +23,6 @@ class Layout:
     start: int
     """How many rows come before the data."""
     places: dict[str, list[int]]
-
-    def sheet(self, rows: Iterable[tuple[int, Row]]) -> Sheet:
-        """The wanted columns of rows that come with their line numbers."""
-        names = list(self.names)
-        least = max((place for place, name in enumerate(names) if name.strip()), default=0) + 1
-        kept, lines, broken = [], [], []
-        for line, row in rows:
-            if not "".join(row).strip() or row == names:
-                continue
-            if len(row) < least or "".join(row[len(names) :]).strip():
-                broken.append((line, f"too {'few' if len(row) < least else 'many'} fields"))
-            else:
-                kept.append(row)
-                lines.append(line)
-        columns = {
-            name: one_copy(
-                name, [pa.array([row[at] or None for row in kept], pa.string()) for at in places]
-            )
-            for name, places in self.places.items()
-        }
-        return Sheet(columns, np.array(lines, dtype=np.int64), broken)
 
 
 def fit(head: Sequence[Row], request: ReadOptions) -> tuple[int, int]:

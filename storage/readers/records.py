@@ -12,7 +12,7 @@ import pyarrow.json
 from ...fairness.arrow import as_text, flattened, pc
 from ...fairness.errors import FairkeepError
 from .sheet import IncompleteFileError, ReadOptions, Sheet, column_key, locate
-from .text import LONG_LINE, MAX_LINE, Block, decode, read_blocks
+from .text import TextBlock, decode, joined, read_blocks
 
 MAX_DEPTH = 8
 MAX_DOCUMENT = 256 << 20
@@ -28,9 +28,9 @@ Record = dict[str, Any]
 def read_json_lines(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
     def sheets() -> Iterator[Sheet]:
         for whole in read_blocks(stream):
-            if (block := whole.after(request.skip)).text:
+            if len((block := whole.after(request.skip)).lines):
                 sheet = _read_plain(block, request) or _sheet(_parsed(block))
-                yield replace(sheet, settled=block.settled, unfinished=not block.finished)
+                yield replace(sheet, settled=block.watermark, unfinished=not block.terminated)
 
     return _wanted(sheets(), request)
 
@@ -82,10 +82,8 @@ def _merged(copies: list[pa.Array], exact: pa.Array | None, rows: int) -> pa.Arr
     return pc.coalesce(*(copy.cast(pa.string()) for copy in ordered))
 
 
-def _parsed(block: Block) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(block.text.split("\n"), start=block.first):
-        if len(line) > MAX_LINE:
-            raise FairkeepError(LONG_LINE)
+def _parsed(block: TextBlock) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(block.lines.to_pylist(), start=block.first):
         if line.strip():
             try:
                 yield number, _parse(line)
@@ -123,19 +121,20 @@ def _sheet(numbered: Iterable[tuple[int, Any]]) -> Sheet:
     return Sheet(columns, np.array(lines, dtype=np.int64), broken)
 
 
-def _read_plain(block: Block, request: ReadOptions) -> Sheet | None:
+def _read_plain(block: TextBlock, request: ReadOptions) -> Sheet | None:
     """The block's rows by Arrow, if all are like the first few."""
-    if not request.columns or not block.finished:
+    if not request.columns or not block.terminated:
         return None
     try:
         sample: Record = {}
-        for line in block.text[:MAX_LINE].split("\n", _SAMPLE_LINES)[:-1]:
+        for line in block.lines[:_SAMPLE_LINES].to_pylist():
             record = _flat(json.loads(line))
             sample |= {key: value for key, value in record.items() if sample.get(key) is None}
         names = list(sample)
         used = [names[at] for places in request.locate(names).values() for at in places]
     except (ValueError, AttributeError, RecursionError):
         return None
+    text = joined(block.lines)
     for whole_numbers in (pa.int64(), pa.float64()):
         kinds = {bool: pa.bool_(), int: whole_numbers, float: pa.float64()}
         types = {name: kinds.get(type(sample[name]), pa.string()) for name in used}
@@ -143,23 +142,23 @@ def _read_plain(block: Block, request: ReadOptions) -> Sheet | None:
             explicit_schema=pa.schema(_nested(types)), unexpected_field_behavior="ignore"
         )
         try:
-            table = pyarrow.json.read_json(pa.py_buffer(block.text.encode()), None, options)
+            table = pyarrow.json.read_json(pa.py_buffer(text), None, options)
         except pa.ArrowInvalid:
             continue
         table = flattened(table)
         columns = {name: table[name].combine_chunks() for name in types}
-        if table.num_rows == block.last - block.first + 1 and all(
-            _is_faithful(name, column, block) for name, column in columns.items()
+        if table.num_rows == len(block.lines) and all(
+            _is_faithful(name, column, text) for name, column in columns.items()
         ):
-            return Sheet(columns, np.arange(block.first, block.last + 1))
+            return Sheet(columns, block.first + np.arange(len(block.lines)))
     return None
 
 
-def _is_faithful(name: str, column: pa.Array, block: Block) -> bool:
+def _is_faithful(name: str, column: pa.Array, text: bytes) -> bool:
     """Whether no digit was rounded away, and no null stands for a key spelt another way."""
     if pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53:
         return False
-    return not column.null_count or block.text.count(f'"{name.split(".")[-1]}"') >= len(column)
+    return not column.null_count or text.count(f'"{name.split(".")[-1]}"'.encode()) >= len(column)
 
 
 def _nested(types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:

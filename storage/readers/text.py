@@ -1,40 +1,47 @@
-"""Turns a stream of bytes into blocks of whole lines."""
+"""Decodes a stream of bytes into blocks of lines."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO
+from dataclasses import dataclass, replace
+from typing import IO, Self
+
+import numpy as np
+import pyarrow as pa
 
 from ...fairness.errors import FairkeepError
 
 MAX_LINE = 1 << 20
 BLOCK_BYTES = 16 << 20
 _BLOCK_LINES = 500_000
-LONG_LINE = f"it has a line of more than {MAX_LINE >> 20} MB; write one short row a line"
+_LONG_LINE = f"it has a line of more than {MAX_LINE >> 20} MB; write one short row a line"
 
 
 @dataclass(frozen=True)
-class Block:
-    """Lines that each end in a line feed, or else the unfinished last line of the file."""
+class TextBlock:
+    """Consecutive lines of a file."""
 
-    text: str
+    lines: pa.StringArray
+    """Each ends in a line feed, so that the array's buffer is the text itself."""
     first: int
     """The number of the first line, from 1."""
-    last: int
+    terminated: bool = True
+    """False for a file's last line if it has no line end, and so may still grow."""
 
     @property
-    def finished(self) -> bool:
-        return self.text.endswith("\n")
+    def watermark(self) -> int:
+        """The last line that cannot change if the file grows."""
+        return self.first - 1 + (len(self.lines) if self.terminated else 0)
 
-    @property
-    def settled(self) -> int:
-        return self.last if self.finished else self.first - 1
+    def after(self, line: int) -> Self:
+        """The part of the block that follows the given line."""
+        skipped = max(line + 1 - self.first, 0)
+        return replace(self, lines=self.lines[skipped:], first=self.first + skipped)
 
-    def after(self, line: int) -> "Block":
-        """What follows the given line."""
-        if line < self.first:
-            return self
-        rest = "" if line >= self.last else self.text.split("\n", line - self.first + 1)[-1]
-        return Block(rest, min(line, self.last) + 1, self.last)
+
+def joined(lines: pa.StringArray) -> bytes:
+    """The lines as one UTF-8 text."""
+    _, offsets, data = lines.buffers()
+    start, end = np.frombuffer(offsets, np.int32)[[lines.offset, lines.offset + len(lines)]]
+    return data[start:end].to_pybytes()
 
 
 def decode(data: bytes) -> str:
@@ -47,21 +54,28 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def read_blocks(stream: IO[bytes]) -> Iterator[Block]:
-    """The stream's lines, a bounded block at a time."""
+def read_blocks(stream: IO[bytes]) -> Iterator[TextBlock]:
+    """The stream's lines, in blocks of bounded size."""
     data = stream.read(BLOCK_BYTES)
     mark = data[:2] if data[:2] in (b"\xff\xfe", b"\xfe\xff") else b""
-    data, line = data[len(mark) :], 0
+    data, first = data[len(mark) :], 1
     while data:
-        # Lines cost memory too, so a block of very short ones is cut short.
-        lines = max(data.count(b"\n"), data.count(b"\r"))
-        most = max(len(data) * _BLOCK_LINES // max(lines, _BLOCK_LINES), 2 * MAX_LINE)
-        end = data.rfind(b"\n", 0, most) + 1 or data.rfind(b"\r", 0, most) + 1
+        end = data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1
         if not end and len(data) > MAX_LINE:
-            raise FairkeepError(LONG_LINE)
+            raise FairkeepError(_LONG_LINE)
         end = end + (end % 2 if mark else 0) or len(data)
-        if text := decode(mark + data[:end]):
-            lines = text.count("\n") + (not text.endswith("\n"))
-            yield Block(text, line + 1, line + lines)
-            line += lines
-        data = data[end:] + (stream.read(BLOCK_BYTES) if len(data) - end <= MAX_LINE * 2 else b"")
+        if text := decode(mark + data[:end]).encode():
+            terminated = text.endswith(b"\n")
+            lines = _split_lines(text if terminated else text + b"\n")
+            # Each line costs memory too, so very short lines go in several blocks.
+            for start in range(0, len(lines), _BLOCK_LINES):
+                yield TextBlock(lines[start : start + _BLOCK_LINES], first + start, terminated)
+            first += len(lines)
+        data = data[end:] + stream.read(BLOCK_BYTES)
+
+
+def _split_lines(text: bytes) -> pa.StringArray:
+    offsets = np.flatnonzero(np.frombuffer(b"\n" + text, np.uint8) == ord("\n")).astype(np.int32)
+    if np.diff(offsets).max() > MAX_LINE + 1:
+        raise FairkeepError(_LONG_LINE)
+    return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))

@@ -11,9 +11,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+import numpy as np
+
+from ...fairness.arrow import as_text
 from ...fairness.errors import FairkeepError
 from .grid import HEAD_ROWS, Layout, Row, find_layout, fit, is_footer
-from .sheet import IncompleteFileError, ReadOptions, Sheet, column_key
+from .sheet import IncompleteFileError, ReadOptions, Sheet, column_key, one_copy
 
 _LEAST_MEGABYTES = 700
 _GROWTH = 50
@@ -38,7 +41,24 @@ def read_workbook(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
                 last_line = lines_before + chunk[-1][0] if chunk else last_line
                 while chunk and is_footer(chunk[-1][1], len(layout.names)):
                     chunk.pop()
-                yield layout.sheet((lines_before + line, row) for line, row in chunk)
+                yield _read_rows(chunk, layout, lines_before)
+
+
+def _read_rows(chunk: Chunk, layout: Layout, lines_before: int) -> Sheet:
+    """The wanted columns, without empty rows and repeated headers."""
+    header, width = list(layout.names), len(layout.names)
+    rows, broken = {}, []
+    for line, row in chunk:
+        # A header that the settings give may be narrower than the worksheet.
+        if "".join(row[width:]).strip():
+            broken.append((lines_before + line, "too many fields"))
+        elif "".join(row).strip() and row != header:
+            rows[lines_before + line] = row
+    columns = {
+        name: one_copy(name, [as_text([row[at] or None for row in rows.values()]) for at in copies])
+        for name, copies in layout.places.items()
+    }
+    return Sheet(columns, np.fromiter(rows, np.int64), broken)
 
 
 def _convert(stream: IO[bytes], rows: IO[bytes]) -> None:
