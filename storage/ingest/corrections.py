@@ -14,8 +14,8 @@ _UNRELATED_ROWS, _UNRELATED_SHARE = 50, 0.2
 _REPEATED_ROWS = 20
 
 
-def settle(con: DuckDBPyConnection, feed: Feed, stale: DirtyDays, new: str, inserted: int) -> int:
-    """Sets aside the rows that lose to another of their id, and notes the days that change.
+def settle(con: DuckDBPyConnection, feed: Feed, dirty: DirtyDays, new: str, inserted: int) -> int:
+    """Keeps the best row of each id, moves the others aside, and marks the days that change.
 
     `new` is the condition on the `inserted` rows; with none, all rows are looked at. Returns the
     number of corrections.
@@ -25,35 +25,35 @@ def settle(con: DuckDBPyConnection, feed: Feed, stale: DirtyDays, new: str, inse
     among = "true" if mostly_new else f"key IN (SELECT key FROM {table} WHERE {new})"
     if not scalar(
         con,
-        f"""CREATE OR REPLACE TEMP TABLE contested AS
+        f"""CREATE OR REPLACE TEMP TABLE duplicates AS
         SELECT key FROM {table} WHERE {among} GROUP BY key HAVING count(*) > 1""",
     ):
-        stale.note(con, feed, new)
+        dirty.note(con, feed, new)
         return 0
-    con.execute(f"CREATE OR REPLACE TEMP TABLE rivals AS {_rivals(feed, new)}")
+    con.execute(f"CREATE OR REPLACE TEMP TABLE ranked AS {_ranked_duplicates(feed, new)}")
     # Ids that start again in each file would otherwise overwrite the whole history, unseen.
-    unrelated = scalar(con, "SELECT count(*) FROM rivals WHERE corrects AND unrelated")
+    unrelated = scalar(con, "SELECT count(*) FROM ranked WHERE corrects AND unrelated")
     if unrelated > max(_UNRELATED_ROWS, max(_UNRELATED_SHARE, feed.plan.max_bad_share) * inserted):
         raise FairkeepError(
             f"{unrelated:,} rows share their {feed.plan.columns[0]!r} with a decision of another "
             "time and group; name as id a column that is unique to a decision, in all files"
         )
-    # A row that merely came again leaves its days' counts as they are.
-    changed = "key NOT IN (SELECT key FROM rivals WHERE unchanged)"
-    losing = "rowid IN (SELECT place FROM rivals WHERE loses)"
-    stale.note(con, feed, f"{new} AND {changed}")
-    stale.note(con, feed, f"NOT {new} AND {losing} AND {changed}")
-    _set_aside(con, feed, losing)
-    return scalar(con, "INSERT INTO corrections SELECT reading, line FROM rivals WHERE corrects")
+    # A row that was only delivered again leaves its days' counts as they are.
+    changed = "key NOT IN (SELECT key FROM ranked WHERE unchanged)"
+    losing = "rowid IN (SELECT place FROM ranked WHERE loses)"
+    dirty.note(con, feed, f"{new} AND {changed}")
+    dirty.note(con, feed, f"NOT {new} AND {losing} AND {changed}")
+    _move_to_replaced(con, feed, losing)
+    return scalar(con, "INSERT INTO corrections SELECT reading, line FROM ranked WHERE corrects")
 
 
-def _set_aside(con: DuckDBPyConnection, feed: Feed, losing: str) -> None:
-    """Moves rows to the feed's replaced ones: one copy of each, so that repeats take no room."""
+def _move_to_replaced(con: DuckDBPyConnection, feed: Feed, losing: str) -> None:
+    """Moves rows to the feed's table of replaced rows, keeping one copy of each."""
     table, content = feed.table, f"hash(id, {', '.join(map(quoted, feed.stored))})"
-    known = f"SELECT {content} FROM {replaced(table)} WHERE key IN (FROM contested)"
+    known = f"SELECT {content} FROM {replaced(table)} WHERE key IN (FROM duplicates)"
     if isinstance(feed.source, Query):  # A pull repeats every row, and cannot be withdrawn.
         known += (
-            f" UNION SELECT {content} FROM {table} WHERE key IN (FROM contested) AND NOT {losing}"
+            f" UNION SELECT {content} FROM {table} WHERE key IN (FROM duplicates) AND NOT {losing}"
         )
     con.execute(
         f"""INSERT INTO {replaced(table)} BY NAME
@@ -63,8 +63,8 @@ def _set_aside(con: DuckDBPyConnection, feed: Feed, losing: str) -> None:
     con.execute(f"DELETE FROM {table} WHERE {losing}")
 
 
-def _rivals(feed: Feed, new: str) -> str:
-    """A query that ranks the rows of each contested id. It sorts numbers only, for speed."""
+def _ranked_duplicates(feed: Feed, new: str) -> str:
+    """A query that ranks the rows of each duplicated id. It sorts numbers only, for speed."""
     labels = {field.name for field in feed.plan.fields if field.kind is FieldType.LABEL}
     values = {
         name: f"lower(trim({quoted(name)}))" if name in labels else quoted(name)
@@ -78,39 +78,40 @@ def _rivals(feed: Feed, new: str) -> str:
         SELECT *, dense_rank() OVER (ORDER BY path)::INTEGER AS file,
             rank() OVER (ORDER BY written, path, number)::INTEGER AS writing
         FROM readings
-    ), claims AS MATERIALIZED (
+    ), candidates AS MATERIALIZED (
         SELECT t.rowid AS place, key, reading, line, file, edition, writing, {time} AS time,
-            hash(id || ' ') AS twin,  -- tells apart two ids that share a key
+            hash(id || ' ') AS id_hash,  -- tells apart two ids that share a key
             hash({", ".join(values.values())}) AS content,
             hash({", ".join(groups) or 0}) AS cell,
             hash({", ".join(map(quoted, feed.stored))}) AS verbatim,
-            {new} AND NOT again AS news,
-            cut IS NOT DISTINCT FROM 'id' AND line > settled AS unsure,  -- 12 may become 123
+            {new} AND NOT again AS is_new,
+            cut IS NOT DISTINCT FROM 'id' AND line > settled AS truncated,  -- 12 may become 123
             epoch({time}) > written + 366 * 86400 AS misdated
         FROM {feed.table} t JOIN files ON number = reading
-        WHERE key IN (SELECT key FROM contested)
+        WHERE key IN (SELECT key FROM duplicates)
     )
     SELECT place, key, reading, line, row_number() OVER ranks > 1 AS loses,
-        content <> lead(content) OVER ranks AND (news OR lead(news) OVER ranks) AS corrects,
+        content <> lead(content) OVER ranks AND (is_new OR lead(is_new) OVER ranks) AS corrects,
         cell <> lead(cell) OVER ranks AND time <> lead(time) OVER ranks AS unrelated,
         NOT {new} AND verbatim = first(verbatim) OVER ranks AS unchanged
-    FROM claims
-    JOIN (SELECT twin, file, max(edition) AS latest FROM claims GROUP BY ALL) USING (twin, file)
+    FROM candidates
+    JOIN (SELECT id_hash, file, max(edition) AS latest FROM candidates GROUP BY ALL)
+        USING (id_hash, file)
     WINDOW ranks AS (
-        PARTITION BY key, twin
-        ORDER BY unsure, edition < latest, misdated, time DESC, writing DESC, line DESC, verbatim
+        PARTITION BY key, id_hash
+        ORDER BY truncated, edition < latest, misdated, time DESC, writing DESC, line DESC, verbatim
     )"""
 
 
-def remove(con: DuckDBPyConnection, feed: Feed, stale: DirtyDays, where: str) -> int:
+def remove(con: DuckDBPyConnection, feed: Feed, dirty: DirtyDays, where: str) -> int:
     """Deletes rows of the feed, and marks their days for recounting."""
-    stale.note(con, feed, where)
+    dirty.note(con, feed, where)
     con.execute(f"DELETE FROM {replaced(feed.table)} WHERE {where}")
     return scalar(con, f"DELETE FROM {feed.table} WHERE {where}")
 
 
 def carry_over(con: DuckDBPyConnection, feed: Feed, first_reading: int) -> None:
-    """Gives rows that were read again the columns that the settings no longer name, but keep."""
+    """Copies into re-read rows the stored columns that the settings no longer name."""
     read = {*FIXED, *feed.stored, *["person_key"] * ("person" in feed.stored)}
     if kept := [quoted(name) for name in columns_of(con, feed.table) if name not in read]:
         con.execute(
@@ -133,8 +134,8 @@ def remove_renamed(con: DuckDBPyConnection, first_reading: int) -> None:
         )
 
 
-def settle_without_ids(
-    con: DuckDBPyConnection, feed: Feed, stale: DirtyDays, first_reading: int
+def deduplicate_without_ids(
+    con: DuckDBPyConnection, feed: Feed, dirty: DirtyDays, first_reading: int
 ) -> None:
     """Lets a rewritten file replace the days that it covers, and refuses rows that came twice."""
     con.execute(
@@ -150,7 +151,7 @@ def settle_without_ids(
         GROUP BY ALL"""
     )
     covered = "reading IN (SELECT reading FROM covered)"
-    stale.note(con, feed, covered)
+    dirty.note(con, feed, covered)
     con.execute(
         "INSERT INTO replaced_decisions BY NAME FROM decisions JOIN covered USING (reading)"
     )
@@ -158,7 +159,7 @@ def settle_without_ids(
 
     content = ", ".join(map(quoted, feed.stored))
     twice = con.execute(
-        f"""WITH moments AS (
+        f"""WITH per_time AS (
             SELECT path, edition, time, count(*) AS n, sum(hash({content})) AS rows,
                 sum(hash({content}, place)) AS sequence
             FROM (
@@ -166,15 +167,15 @@ def settle_without_ids(
                 FROM decisions JOIN readings ON number = reading
                 WHERE time >= (SELECT min(first_day) FROM readings WHERE number >= {first_reading})
             ) GROUP BY ALL
-        ), twins AS (
+        ), compared AS (
             SELECT *, count(*) OVER (PARTITION BY time, rows) > 1 AS same_rows,
                 count(*) OVER (PARTITION BY time, sequence) > 1 AS same_order
-            FROM moments
+            FROM per_time
         ), spans AS (
             SELECT edition, min(time) AS since, max(time) AS until
-            FROM twins WHERE same_rows GROUP BY ALL
+            FROM compared WHERE same_rows GROUP BY ALL
         )
-        SELECT path FROM twins JOIN spans USING (edition) WHERE time BETWEEN since AND until
+        SELECT path FROM compared JOIN spans USING (edition) WHERE time BETWEEN since AND until
         GROUP BY path, edition
         HAVING sum(n) FILTER (same_rows) >= greatest({_REPEATED_ROWS}, 0.8 * sum(n))
             AND (bool_or(same_order) OR count(*) FILTER (same_rows) >= 3)
@@ -188,7 +189,7 @@ def settle_without_ids(
 
 
 def mark_matched(con: DuckDBPyConnection, monitor: Monitor, anew: bool) -> None:
-    """Marks the rows of the separate feeds whose decision has come."""
+    """Marks the rows of the separate feeds whose decision is stored."""
     for feed in feeds_of(monitor)[1:]:
         if anew:
             con.execute(f"UPDATE {feed.table} SET matched = false WHERE matched")

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from ...fairness.groupings import MOST_VALUES
 from ...settings import Monitor, Source
-from ..readers.jobs import Plan
+from ..readers.jobs import ReadPlan
 from ..readers.rows import Field, FieldType
 from ..readers.sheet import column_key
 from ..readers.vocabulary import Vocabulary
@@ -28,7 +28,7 @@ class Feed:
 
     name: str
     source: Source
-    plan: Plan
+    plan: ReadPlan
     joins_on: str | None = None
     """The column of `decisions` that a separate feed's `id` matches."""
 
@@ -54,16 +54,16 @@ class Feed:
         """Changes when the settings change so that files must be read again."""
         plan = self.plan
         fields = sorted(
-            (f.name, column_key(f.column), f.required, bool(f.most)) for f in plan.fields
+            (f.name, column_key(f.column), f.required, bool(f.max_distinct)) for f in plan.fields
         )
-        told = [(t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.told)]
+        values = [(t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.told)]
         return fingerprint(
-            fields, told, plan.header, plan.date_format, plan.missing, plan.max_bad_share
+            fields, values, plan.header, plan.date_format, plan.missing, plan.max_bad_share
         )
 
 
 def replaced(table: str) -> str:
-    """The table of the rows that gave way to another of their id, kept so that they can return."""
+    """The table of rows replaced by another with their id, kept so that they can be restored."""
     return f"replaced_{table}"
 
 
@@ -86,30 +86,30 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
             group_column(name),
             name,
             FieldType.LABEL,
-            most=None if name in monitor.bands else MOST_VALUES,
+            max_distinct=None if name in monitor.bands else MOST_VALUES,
             attribute=True,
         )
         for name in monitor.groups
     ]
     for name, column in (("version", monitor.version), ("segment", monitor.segment)):
         if column:
-            fields.append(Field(name, column, FieldType.LABEL, most=MAX_SEGMENTS))
+            fields.append(Field(name, column, FieldType.LABEL, max_distinct=MAX_SEGMENTS))
     verdicts = {
         "decision": monitor.decision,
         "outcome": monitor.outcome,
         "recommended": monitor.recommendation,
     }
-    for name, told in verdicts.items():
-        if told:
-            meaning, needed = Vocabulary.of(told, monitor.missing), name == "decision"
+    for name, setting in verdicts.items():
+        if setting:
+            vocabulary, needed = Vocabulary.of(setting, monitor.missing), name == "decision"
             fields.append(
                 Field(
                     name,
-                    told.column,
+                    setting.column,
                     FieldType.LABEL,
                     needed,
                     MAX_VERDICTS,
-                    told=meaning,
+                    told=vocabulary,
                     strict=needed,
                 )
             )
@@ -119,8 +119,8 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
 def feeds_of(monitor: Monitor) -> list[Feed]:
     """The log first, then any separate feeds."""
 
-    def plan(fields: list[Field], header: tuple[str, ...] | None = None) -> Plan:
-        return Plan(
+    def plan(fields: list[Field], header: tuple[str, ...] | None = None) -> ReadPlan:
+        return ReadPlan(
             tuple(fields),
             header,
             monitor.timezone,
@@ -161,7 +161,7 @@ def columns_of(con: DuckDBPyConnection, table: str) -> list[str]:
 
 def over(con: DuckDBPyConnection, given: pa.Table, query: str, *parameters: object) -> Any:
     """`scalar`, for a query that scans the Arrow table `given` once."""
-    # DuckDB holds what is registered until the transaction ends; a spent iterator holds nothing.
+    # DuckDB keeps a registered object until the transaction ends, so it gets only an iterator.
     batches = iter(given.to_batches(ROW_GROUP))
     con.register("given", pa.RecordBatchReader.from_batches(given.schema, batches))
     return scalar(con, query, *parameters)

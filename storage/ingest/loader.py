@@ -12,19 +12,19 @@ from ...fairness.arrow import pc
 from ...fairness.errors import FairkeepError
 from ..erasure import admitted
 from ..metadata import StoreMetadata
-from ..readers.jobs import Closed, Event
-from ..readers.rows import NO_BAD_ROWS, Batch
+from ..readers.jobs import ReadEvent, ReadResult
+from ..readers.rows import NO_BAD_ROWS, TypedBatch
 from ..store import scalar
 from .feeds import ROW_GROUP, Feed, fingerprint, over
 
 _CELLS_A_WRITE = 7_000_000
-_BATCHES_A_WRITE = 1_000
-_LINES_OF_A_REFUSED_FILE = 1_000
+_BATCHES_PER_WRITE = 1_000
+_MAX_REFUSED_LINES = 1_000
 
 
 @dataclass
 class Reading:
-    """One look at a file, or one pull of a query. Each stored row names the one it came from."""
+    """A row of the `readings` table: one read of a file or query. Stored rows refer to it."""
 
     number: int
     edition: int
@@ -38,7 +38,7 @@ class Reading:
     written: float = 0.0
     rows: int = 0
     settled: int = 0
-    """The lines that need no second reading; for a query, the highest cursor."""
+    """The watermark: the last line that need not be read again, or a query's highest cursor."""
     style: str | None = None
     """The order of day and month; for a query, the kind of cursor."""
     cut: str | None = None
@@ -53,11 +53,11 @@ class Reading:
 
 @dataclass
 class Loader:
-    """Gathers small batches, so that a write costs little beside the rows in it."""
+    """Buffers small batches, so that the fixed cost of a write is shared among many rows."""
 
     con: DuckDBPyConnection
     feed: Feed
-    basis: StoreMetadata
+    metadata: StoreMetadata
     earlier: list[Reading] = field(init=False)
     first: int = field(init=False)
     """The number of this run's first reading."""
@@ -80,7 +80,7 @@ class Loader:
         self._shape = self.feed.shape
 
     @property
-    def taken(self) -> list[Reading]:
+    def latest(self) -> list[Reading]:
         """This run's last reading of each path."""
         return list({reading.path: reading for reading in self.readings}.values())
 
@@ -90,38 +90,38 @@ class Loader:
         self.refusals.pop(path, None)
         return self.readings[-1]
 
-    def take(self, reading: Reading, events: Iterable[Event], from_line: int = 0) -> Closed:
-        """Keeps a reading's rows, or none if it ends refused. Its lines start at `from_line`."""
-        bad, closed = [], Closed()
+    def load(self, reading: Reading, events: Iterable[ReadEvent], from_line: int = 0) -> ReadResult:
+        """Stores a reading's rows, or none if it is refused. Its lines start at `from_line`."""
+        bad, result = [], ReadResult()
         for event in events:
-            if isinstance(event, Closed):
-                closed = event
-            elif isinstance(event, Batch):
+            if isinstance(event, ReadResult):
+                result = event
+            elif isinstance(event, TypedBatch):
                 bad += [event.bad] if len(event.bad) else []
                 _note_days(reading, event.rows)
                 reading.rows += len(event.rows)
-                self._rows.append((reading.number, self._identified(event.rows, reading)))
+                self._rows.append((reading.number, self._with_ids(event.rows, reading)))
                 self._cells += len(event.rows) * event.rows.num_columns
-                if self._cells >= _CELLS_A_WRITE or len(self._rows) >= _BATCHES_A_WRITE:
+                if self._cells >= _CELLS_A_WRITE or len(self._rows) >= _BATCHES_PER_WRITE:
                     self._flush_row_groups()
-        if closed.refusal:
+        if result.refusal:
             self._discard(reading)
-            reading.refusal, reading.waiting = closed.refusal.message, closed.waiting
-            self.refusals[reading.path] = closed.refusal
+            reading.refusal, reading.waiting = result.refusal.message, result.waiting
+            self.refusals[reading.path] = result.refusal
             # The file may be anything at all, so none of its cells is kept.
             bad = [rows.select(NO_BAD_ROWS.column_names) for rows in bad]
         else:
             self.offered += reading.rows
             self.quarantined += 0 if reading.again else sum(map(len, bad))
             self._outdated.append((reading.path, from_line, reading.first_day))
-        if bad and not closed.waiting:
-            lines = pa.concat_tables(bad)[: _LINES_OF_A_REFUSED_FILE if closed.refusal else None]
+        if bad and not result.waiting:
+            lines = pa.concat_tables(bad)[: _MAX_REFUSED_LINES if result.refusal else None]
             if self.feed.joins_on:
                 lines = lines.select(NO_BAD_ROWS.column_names)
             self._bad.append(lines.append_column("reading", pa.repeat(reading.number, len(lines))))
-        return closed
+        return result
 
-    def _identified(self, rows: pa.Table, reading: Reading) -> pa.Table:
+    def _with_ids(self, rows: pa.Table, reading: Reading) -> pa.Table:
         if self.feed.has_ids:
             return rows
         parts = (rows["line"].cast(pa.string()), rows["time"].cast(pa.int64()).cast(pa.string()))
@@ -137,7 +137,7 @@ class Loader:
         reading.rows = 0
 
     def _flush_row_groups(self) -> None:
-        """Writes what is waiting, but for a part of the last batch that would not fill a group."""
+        """Writes the buffer, except for a remainder that would not fill a row group."""
         number, last = self._rows[-1]
         cut = len(last) - sum(len(rows) for _, rows in self._rows) % ROW_GROUP
         if cut <= 0:
@@ -164,7 +164,7 @@ class Loader:
         extra = ", false AS matched" if self.feed.joins_on and table != "quarantine" else ""
         if "person" in self.feed.stored:
             extra = ", CASE WHEN person IS NOT NULL THEN hash(person) END AS person_key"
-        # A column left out is filled with nulls for less than it costs to scan them.
+        # DuckDB fills an omitted column with nulls faster than it scans a column of nulls.
         needed = {"id": pa.string()} | {
             name: kind
             for name, kind in (("time", pa.timestamp("us")), ("person", pa.string()))
@@ -179,16 +179,16 @@ class Loader:
             self.con,
             rows,
             f"""INSERT INTO {table} BY NAME SELECT *, hash(id) AS key {extra}
-            FROM given WHERE {admitted(self.con, self.feed, self.basis, rows)}""",
+            FROM given WHERE {admitted(self.con, self.feed, self.metadata, rows)}""",
         )
 
     def finish(self, listed: Iterable[str]) -> None:
         """Records the readings. A refusal lasts until its file is read again or is gone."""
         self.flush()
-        standing = set(listed) - {reading.path for reading in self.readings}
-        if lapsed := [r.number for r in self.earlier if r.refusal and r.path not in standing]:
+        unchanged = set(listed) - {reading.path for reading in self.readings}
+        if cleared := [r.number for r in self.earlier if r.refusal and r.path not in unchanged]:
             for table, column in (("readings", "number"), ("quarantine", "reading")):
-                self.con.execute(f"DELETE FROM {table} WHERE list_contains(?, {column})", [lapsed])
+                self.con.execute(f"DELETE FROM {table} WHERE list_contains(?, {column})", [cleared])
         if self._outdated and self.earlier:
             paths, lines, days = zip(*self._outdated, strict=True)
             over(
@@ -197,13 +197,13 @@ class Loader:
                 """DELETE FROM quarantine q USING readings r, given g
                 WHERE q.reading = r.number AND r.path = g.path AND r.feed = ?
                     AND (q.line >= g.line OR q.line = 0)
-                    -- A file that now holds later days has not mended the rows of earlier ones.
+                    -- A file that now holds later days has not corrected the rows of earlier ones.
                     AND (g.line <> 1 OR coalesce(q.time >= g.day, true))""",
                 self.feed.name,
             )
         if self._bad:
             self._insert("quarantine", pa.concat_tables(self._bad, promote_options="default"))
-        if last := self.taken:
+        if last := self.latest:
             columns = {
                 f.name: [getattr(reading, f.name) for reading in last] for f in fields(Reading)
             }

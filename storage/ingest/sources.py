@@ -1,4 +1,4 @@
-"""Takes whatever is new in a monitor's sources into its store, in one transaction."""
+"""Loads whatever is new in a monitor's sources into its store, in one transaction."""
 
 from collections import Counter
 from dataclasses import replace
@@ -14,27 +14,27 @@ from ...settings import Monitor, Query
 from ..counting import DirtyDays, recount
 from ..health import Ingested, Refusal
 from ..metadata import StoreMetadata, load_basis, save_basis, source_columns
+from ..readers.batches import UnusableFileError
 from ..readers.files import list_files, shown
-from ..readers.jobs import Plan
+from ..readers.jobs import ReadPlan
 from ..readers.rows import Field
-from ..readers.sheet import UnusableFileError
 from ..readers.vocabulary import Vocabulary
 from ..removals import inherit_removals
 from ..retention import expire, horizon
 from ..store import scalar, transaction
 from .corrections import (
     carry_over,
+    deduplicate_without_ids,
     mark_matched,
     remove,
     remove_renamed,
     settle,
-    settle_without_ids,
 )
 from .feeds import Feed, feeds_of, label_fields
-from .file_source import Folder, Progress
+from .file_source import FileSource, Progress
 from .loader import Loader
 from .settings_changes import adapt
-from .sql_source import pull
+from .sql_source import load_query
 
 
 def ingest(
@@ -50,144 +50,162 @@ def ingest(
     A fault in the settings raises FairkeepError and one of the disk or network OSError; either
     way the store stays as it was. A bad file is refused, and the others go on.
     """
-    tell = progress or (lambda message: None)
+    report = progress or (lambda message: None)
     with transaction(con):
-        basis = load_basis(con)
-        if not basis.settings:
-            inherit_removals(con, monitor, basis)
-        stale = DirtyDays(everything=adapt(con, monitor, basis, today))
+        metadata = load_basis(con)
+        if not metadata.settings:
+            inherit_removals(con, monitor, metadata)
+        dirty = DirtyDays(everything=adapt(con, monitor, metadata, today))
         sources = source_columns(monitor)
-        moved = {name for name, old in basis.sources.items() if sources.get(name) != old}
-        tally, refused = Counter[str](), []
+        moved = {name for name, old in metadata.sources.items() if sources.get(name) != old}
+        totals, refused = Counter[str](), []
         for feed in feeds_of(monitor):
             before = _size(con, feed)
-            intake = Loader(con, feed, basis)
-            replaced = _read(intake, _plan(feed, basis, moved), monitor, today, spread, tell)
-            _stop_if_unreadable(intake)
+            loader = Loader(con, feed, metadata)
+            replaced = _read(loader, _plan(feed, metadata, moved), monitor, today, spread, report)
+            _stop_if_unreadable(loader)
             refused += [
                 Refusal(feed.name, r.path, r.refusal)
-                for r in intake.taken
+                for r in loader.latest
                 if r.refusal and not r.waiting
             ]
-            if intake.inserted:
-                carry_over(con, feed, intake.first)
+            if loader.inserted:
+                carry_over(con, feed, loader.first)
             if replaced:
-                remove(con, feed, stale, replaced)
+                remove(con, feed, dirty, replaced)
             if feed.name == "logs" and "logs/id" in moved:
-                remove_renamed(con, intake.first)
-            if intake.inserted:
+                remove_renamed(con, loader.first)
+            if loader.inserted:
                 if not feed.has_ids:
-                    settle_without_ids(con, feed, stale, intake.first)
-                new = f"reading >= {intake.first}"
-                tally["corrected"] += settle(con, feed, stale, new, intake.inserted)
-                _check_carried_over(intake, moved)
-                tally["joined" if feed.joins_on else "added"] += max(_size(con, feed) - before, 0)
-            tally["files"] += len(intake.taken)
-            tally["quarantined"] += intake.quarantined
-            tally["left_out"] += intake.offered - intake.inserted
-        if tally["added"] > 1_000_000:
-            tell(f"Counting {tally['added']:,} new decisions")
-        tally["recounted_days"] = recount(con, monitor, basis, stale)
-        if stale.everything or stale.days:
-            _check_labels(monitor, basis, moved)
-        if tally["files"] or stale.everything:
-            mark_matched(con, monitor, anew=stale.everything)
-        tally["expired"] = expire(con, monitor, basis, horizon(basis, today))
-        basis.sources = sources
-        save_basis(con, basis)
-    return Ingested(**tally, refused=tuple(refused))
+                    deduplicate_without_ids(con, feed, dirty, loader.first)
+                new = f"reading >= {loader.first}"
+                totals["corrected"] += settle(con, feed, dirty, new, loader.inserted)
+                _check_carried_over(loader, moved)
+                totals["joined" if feed.joins_on else "added"] += max(_size(con, feed) - before, 0)
+            totals["files"] += len(loader.latest)
+            totals["quarantined"] += loader.quarantined
+            totals["left_out"] += loader.offered - loader.inserted
+        if totals["added"] > 1_000_000:
+            report(f"Counting {totals['added']:,} new decisions")
+        totals["recounted_days"] = recount(con, monitor, metadata, dirty)
+        if dirty.everything or dirty.days:
+            _check_labels(monitor, metadata, moved)
+        if totals["files"] or dirty.everything:
+            mark_matched(con, monitor, anew=dirty.everything)
+        totals["expired"] = expire(con, monitor, metadata, horizon(metadata, today))
+        metadata.sources = sources
+        save_basis(con, metadata)
+    return Ingested(**totals, refused=tuple(refused))
 
 
 def _size(con: DuckDBPyConnection, feed: Feed) -> int:
     return scalar(con, f"SELECT count(*) FROM {feed.table}")
 
 
-def _plan(feed: Feed, basis: StoreMetadata, moved: set[str]) -> Plan:
+def _plan(feed: Feed, metadata: StoreMetadata, moved: set[str]) -> ReadPlan:
     """The feed's plan, where the values learnt so far are the only unfavorable ones."""
     fields = []
     for field in feed.plan.fields:
-        told = _learnt(field, basis, moved)
-        fields.append(field if told == field.told else replace(field, told=told, strict=True))
+        vocabulary = _learned_vocabulary(field, metadata, moved)
+        fields.append(
+            field if vocabulary == field.told else replace(field, told=vocabulary, strict=True)
+        )
     return replace(feed.plan, fields=tuple(fields))
 
 
-def _learnt(field: Field, basis: StoreMetadata, moved: set[str]) -> Vocabulary | None:
-    told = field.told
-    if not told or told.unfavorable or any(name.endswith(f"/{field.name}") for name in moved):
-        return told
-    if not any(told.verdict(value) == 1 for value in basis.labels.get(field.name, ())):
-        return told
-    known = tuple(value for value in basis.learnt.get(field.name, ()) if told.verdict(value) == 0)
-    return replace(told, unfavorable=known or None)
+def _learned_vocabulary(
+    field: Field, metadata: StoreMetadata, moved: set[str]
+) -> Vocabulary | None:
+    vocabulary = field.told
+    if (
+        not vocabulary
+        or vocabulary.unfavorable
+        or any(name.endswith(f"/{field.name}") for name in moved)
+    ):
+        return vocabulary
+    if not any(vocabulary.verdict(value) == 1 for value in metadata.labels.get(field.name, ())):
+        return vocabulary
+    known = tuple(
+        value for value in metadata.learnt.get(field.name, ()) if vocabulary.verdict(value) == 0
+    )
+    return replace(vocabulary, unfavorable=known or None)
 
 
 def _read(
-    intake: Loader, plan: Plan, monitor: Monitor, today: date, spread: Spread, tell: Progress
+    loader: Loader, plan: ReadPlan, monitor: Monitor, today: date, spread: Spread, report: Progress
 ) -> str | None:
-    """Reads the feed's source; returns the condition on the rows that were read afresh."""
-    feed = intake.feed
+    """Reads the feed's source; returns a SQL condition for the rows that were read again."""
+    feed = loader.feed
     if isinstance(feed.source, Query):
-        pull(intake, feed.source, plan, monitor.root, today)
-        intake.finish(())
+        load_query(loader, feed.source, plan, monitor.root, today)
+        loader.finish(())
         return None
     state = f"{monitor.store.parent}/"
     files = list_files(feed.source, monitor.root)
     if monitor.store.parent != monitor.root:
         files = [file for file in files if not file.address.startswith(state)]
-    if not files and not intake.earlier and not feed.joins_on:
+    if not files and not loader.earlier and not feed.joins_on:
         raise FairkeepError(
             f"no file matches {', '.join(map(shown, feed.source))}; correct the logs of "
             f"{monitor.name}, which are relative to {monitor.root}"
         )
-    folder = Folder(intake, spread, tell)
-    folder.take(files, plan)
-    intake.finish(file.name for file in files)
-    return folder.outdated()
+    source = FileSource(loader, spread, report)
+    source.load(files, plan)
+    loader.finish(file.name for file in files)
+    return source.outdated()
 
 
-def _stop_if_unreadable(intake: Loader) -> None:
-    """Where these settings have never read a row of the feed, they are the likely cause."""
-    shape, feed = intake.feed.shape, intake.feed
-    readings = [*intake.earlier, *intake.readings]
+def _stop_if_unreadable(loader: Loader) -> None:
+    """Raises a refusal if these settings have never read a row, as they are the likely cause."""
+    shape, feed = loader.feed.shape, loader.feed
+    readings = [*loader.earlier, *loader.readings]
     if any(r.rows and r.shape == shape for r in readings):
         return
-    for path, error in intake.refusals.items():
-        # One bad file of outcomes or attributes is no reason to stop taking decisions.
+    for path, error in loader.refusals.items():
+        # One bad file of outcomes or attributes is no reason to stop loading decisions.
         if not (feed.joins_on and isinstance(error, UnusableFileError)):
             raise error.at(path)
 
 
-def _check_carried_over(intake: Loader, moved: set[str]) -> None:
-    """Rows that could not be read again hold an earlier column's values, which must make sense."""
-    feed = intake.feed
+def _check_carried_over(loader: Loader, moved: set[str]) -> None:
+    """Stops if rows that could not be read again hold unlisted values of an earlier column."""
+    feed = loader.feed
     for field in feed.plan.fields:
-        if (told := field.told) and not told.unfavorable and f"{feed.name}/{field.name}" in moved:
-            values = intake.con.execute(
-                f"""SELECT {field.name}, count(*), max(reading) >= {intake.first}
+        if (
+            (vocabulary := field.told)
+            and not vocabulary.unfavorable
+            and f"{feed.name}/{field.name}" in moved
+        ):
+            values = loader.con.execute(
+                f"""SELECT {field.name}, count(*), max(reading) >= {loader.first}
                 FROM {feed.table} GROUP BY 1"""
             ).fetchall()
             current = {label_key(value) for value, _, is_new in values if is_new}
             old = {
-                v: n for v, n, _ in values if told.verdict(v) == 0 and label_key(v) not in current
+                v: n
+                for v, n, _ in values
+                if vocabulary.verdict(v) == 0 and label_key(v) not in current
             }
-            _stop_if_unlisted(old, told.column)
+            _stop_if_unlisted(old, vocabulary.column)
 
 
-def _check_labels(monitor: Monitor, basis: StoreMetadata, moved: set[str]) -> None:
-    """Asks about any stored value whose meaning would be a guess, and learns the others."""
+def _check_labels(monitor: Monitor, metadata: StoreMetadata, moved: set[str]) -> None:
+    """Stops on a stored value whose meaning is unclear, and remembers the unfavorable ones."""
     learnt = {}
     for name, field in label_fields(monitor).items():
-        rows = basis.labels[name]
+        rows = metadata.labels[name]
         if field.attribute:
             field.limit([value for value, n in rows.items() if n >= FEWEST_ROWS])
-        if told := _learnt(field, basis, moved):
-            verdicts = dict(zip(rows, told.verdicts(rows), strict=True))
+        if vocabulary := _learned_vocabulary(field, metadata, moved):
+            verdicts = dict(zip(rows, vocabulary.verdicts(rows), strict=True))
             learnt[name] = [value for value in rows if verdicts[value] == 0]
             unlisted = {
-                v: n for v, n in rows.items() if verdicts[v] == UNKNOWN and not told.is_missing(v)
+                v: n
+                for v, n in rows.items()
+                if verdicts[v] == UNKNOWN and not vocabulary.is_missing(v)
             }
-            _stop_if_unlisted(unlisted if field.required else {}, told.column)
-    basis.learnt |= learnt
+            _stop_if_unlisted(unlisted if field.required else {}, vocabulary.column)
+    metadata.learnt |= learnt
 
 
 def _stop_if_unlisted(rows: dict[str, int], column: str) -> None:

@@ -1,4 +1,4 @@
-"""Reading logs as teams really have them. `read_frame` and ingest share every step."""
+"""Readers for decision logs. `read_frame` and ingest share every step."""
 
 from .frame import read_frame
 

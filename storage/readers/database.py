@@ -1,4 +1,4 @@
-"""Pulls a query's rows from a SQL database, from a given value of its cursor on."""
+"""Reads a query's rows from a SQL database, starting at a given value of its cursor."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -16,10 +16,11 @@ from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, NoSuchModuleErr
 from ...fairness.arrow import as_text, pc
 from ...fairness.errors import FairkeepError
 from ...settings import Query
-from .sheet import Sheet, locate
-from .times import TimestampParser
+from .batches import RawBatch
+from .sheet import locate
+from .timestamps import TimestampParser
 
-_ROWS_A_SHEET = 50_000
+_ROWS_PER_BATCH = 50_000
 _DRIVERS = {
     "psycopg": "'psycopg[binary]'",
     "psycopg2": "psycopg2-binary",
@@ -31,8 +32,8 @@ _DRIVERS = {
 
 
 @dataclass
-class Pull:
-    """One pull. Each row's line is its cursor as a whole number: for a time, seconds since 1970."""
+class QueryReader:
+    """Runs a query once. A row's line number is its cursor: for a time, seconds since 1970."""
 
     source: Query
     root: Path
@@ -41,7 +42,7 @@ class Pull:
     """What the cursor holds: `time`, `text` (a time in ISO form), `number`, or None if unusable."""
     since: int | None = None
 
-    def sheets(self, columns: Sequence[str]) -> Iterator[Sheet]:
+    def batches(self, columns: Sequence[str]) -> Iterator[RawBatch]:
         wanted = [*columns, self.cursor] if self.cursor and self.cursor not in columns else columns
         query = self.source.query.strip().rstrip(";").replace(":", r"\:")
         rows = sql.text(f"({query}\n) q")
@@ -57,13 +58,13 @@ class Pull:
                 select = select.where((cursor >= self._bound(self.since)) | cursor.is_(None))
             result = con.execution_options(stream_results=True).execute(select.select_from(rows))
             done, usable = 0, bool(self.cursor)
-            for part in result.partitions(_ROWS_A_SHEET):
+            for part in result.partitions(_ROWS_PER_BATCH):
                 arrays = dict(zip(wanted, map(_array, zip(*part, strict=True)), strict=True))
                 lines = self._positions(arrays[self.cursor or ""]) if usable else None
                 if lines is None:
                     self.kind, usable, lines = None, False, np.arange(len(part)) + done + 1
                 done += len(part)
-                yield Sheet(arrays, lines)
+                yield RawBatch(arrays, lines)
 
     def _bound(self, since: int) -> date | str | int:
         if self.kind == "number":
@@ -79,7 +80,7 @@ class Pull:
         if pa.types.is_temporal(kind):
             self.kind = "time"
         elif kind == pa.string():
-            # Only text in ISO form sorts by time. Any other row would be passed over for ever.
+            # Only text in ISO form sorts by time. With other text, rows would be missed.
             in_order = pc.match_substring_regex(cursor, r"^\d{4}-\d\d-\d\d")
             if in_order.false_count:
                 return None
@@ -96,7 +97,7 @@ class Pull:
         except DBAPIError as error:
             if error.connection_invalidated or "locked" in str(error.orig):
                 raise
-            # No row has been read, so the database's own words are safe to show.
+            # No row has been read, so the database's message is safe to show.
             cause = str(error.orig).partition("\n")[0]
             raise FairkeepError(f"the database rejects it ({cause}); correct it") from None
 

@@ -13,23 +13,16 @@ from numpy.typing import NDArray
 
 from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
-from .grid import HEAD_ROWS, Layout, Row, find_layout, fit, is_footer
+from .batches import IncompleteFileError, RawBatch, ReadRequest
+from .layout import HEAD_ROWS, Row, TableLayout, find_layout, is_footer, match_score
 from .quoting import CsvRecords, split_records
-from .sheet import (
-    MAX_COLUMNS,
-    IncompleteFileError,
-    MissingColumnError,
-    ReadOptions,
-    Sheet,
-    column_key,
-    one_copy,
-)
+from .sheet import MAX_COLUMNS, MissingColumnError, column_key, deduplicated_column
 from .text import MAX_LINE, TextBlock, joined, read_blocks
 
 _DELIMITERS = ",;\t|"
 
 
-def read_delimited(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
+def read_delimited(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
     blocks = read_blocks(stream)
     first = next((block for block in blocks if not joined(block.lines).isspace()), None)
     if first is None:
@@ -48,12 +41,12 @@ def read_delimited(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
             lines = pa.concat_arrays([pending.lines, block.lines])
             block = TextBlock(lines, pending.first, block.terminated)
         if len(block.lines):
-            sheet, pending = _read_block(block, delimiter, layout, final=False)
+            batch, pending = _read_block(block, delimiter, layout, final=False)
             yield replace(
-                sheet,
-                settled=pending.first - 1 if pending else block.watermark,
+                batch,
+                watermark=pending.first - 1 if pending else block.watermark,
                 unfinished=not block.terminated,
-                open_end=() if block.terminated else last_column,
+                truncated_columns=() if block.terminated else last_column,
             )
     if pending:
         yield _read_block(pending, delimiter, layout, final=True)[0]
@@ -110,7 +103,7 @@ def _cells(record: str, delimiter: str) -> Row:
     return [column[0].as_py() or "" for column in table.columns]
 
 
-def _find_header(block: TextBlock, request: ReadOptions) -> tuple[str, Layout, int]:
+def _find_header(block: TextBlock, request: ReadRequest) -> tuple[str, TableLayout, int]:
     """The delimiter, the layout, and the line after which the data starts."""
 
     def head(delimiter: str, lines: int) -> list[str]:
@@ -125,7 +118,7 @@ def _find_header(block: TextBlock, request: ReadOptions) -> tuple[str, Layout, i
                 return delimiter, find_layout([names], request), block.first
     heads = {delimiter: head(delimiter, HEAD_ROWS) for delimiter in _DELIMITERS}
     rows = {d: [_cells(record, d) for record in heads[d]] for d in _DELIMITERS}
-    delimiter = max(rows, key=lambda delimiter: fit(rows[delimiter], request))
+    delimiter = max(rows, key=lambda delimiter: match_score(rows[delimiter], request))
     if not any("".join(row).strip() for row in rows[delimiter]):
         raise FairkeepError(f"its first {HEAD_ROWS} lines are empty; remove them")
     layout = find_layout(rows[delimiter], request)
@@ -134,8 +127,8 @@ def _find_header(block: TextBlock, request: ReadOptions) -> tuple[str, Layout, i
 
 
 def _read_block(
-    block: TextBlock, delimiter: str, layout: Layout, *, final: bool
-) -> tuple[Sheet, TextBlock | None]:
+    block: TextBlock, delimiter: str, layout: TableLayout, *, final: bool
+) -> tuple[RawBatch, TextBlock | None]:
     """The block's rows, and its last lines if they end inside a quoted field."""
     width = len(layout.names)
     places = sorted({at for copies in layout.places.values() for at in copies})
@@ -152,7 +145,7 @@ def _read_block(
         table, indices, rejected = _parse(texts, delimiter, width, places)
 
     is_data = _is_data(texts, delimiter, width)
-    broken = [(line, "a quote is not closed") for line in records.unclosed] + [
+    bad_lines = [(line, "a quote is not closed") for line in records.unclosed] + [
         (block.first + at, f"too {'few' if fields < width else 'many'} fields")
         for at, fields in rejected.items()
         if is_data[at]
@@ -164,10 +157,12 @@ def _read_block(
     keep = is_data[indices]
     table = table if keep.all() else table.filter(keep)
     columns = {
-        name: one_copy(name, [table[str(at)].combine_chunks() for at in copies])
+        name: deduplicated_column(name, [table[str(at)].combine_chunks() for at in copies])
         for name, copies in layout.places.items()
     }
-    return Sheet(columns, block.first + indices[keep], sorted(broken), delimiter), records.pending
+    return RawBatch(
+        columns, block.first + indices[keep], sorted(bad_lines), delimiter
+    ), records.pending
 
 
 def _is_data(texts: pa.StringArray, delimiter: str, width: int) -> NDArray[np.bool_]:
@@ -182,7 +177,7 @@ def _is_data(texts: pa.StringArray, delimiter: str, width: int) -> NDArray[np.bo
 
 
 def _resized(
-    texts: pa.StringArray, rejected: dict[int, int], delimiter: str, layout: Layout
+    texts: pa.StringArray, rejected: dict[int, int], delimiter: str, layout: TableLayout
 ) -> dict[int, str]:
     """Fits to the header's width the records that differ only by empty cells at their end."""
     width, resized = len(layout.names), {}

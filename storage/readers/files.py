@@ -21,11 +21,11 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".crc", "~")
 
 
 class DeniedError(FairkeepError):
-    """Object storage would not give what was asked for."""
+    """Object storage denied access."""
 
 
 @dataclass(frozen=True)
-class File:
+class SourceFile:
     """A file as its folder lists it."""
 
     address: str
@@ -38,9 +38,9 @@ class File:
     """Changes whenever the content does."""
 
 
-def list_files(patterns: Sequence[str], root: Path) -> list[File]:
+def list_files(patterns: Sequence[str], root: Path) -> list[SourceFile]:
     """The files that these names, folders, globs or addresses cover, oldest first."""
-    found: dict[str, File] = {}
+    found: dict[str, SourceFile] = {}
     for pattern in patterns:
         for file in _remote_files(pattern) if "://" in pattern else _local_files(pattern, root):
             found.setdefault(file.name, file)
@@ -61,7 +61,7 @@ def shown(address: str) -> str:
 
 @contextmanager
 def open_file(address: str) -> Iterator[IO[bytes]]:
-    """The file's bytes. A remote one is fetched once, into a file that has no name."""
+    """The file's bytes. A remote one is fetched once, into an anonymous temporary file."""
     if "://" not in address:
         with Path(address).open("rb") as stream:
             yield stream
@@ -87,14 +87,14 @@ def digests(stream: IO[bytes], name: str, size: int, earlier_size: int) -> tuple
 
 
 def _is_log(path: str, folder: str | None) -> bool:
-    """Leaves out what writers keep beside their output and, in a folder, other kinds of file."""
+    """False for hidden and temporary files and, in a folder, for unknown extensions."""
     parts = path[len(folder) :].split("/") if folder else [path.rpartition("/")[2]]
     if path.endswith(_UNFINISHED) or any(part.startswith((".", "_", "~$")) for part in parts):
         return False
     return folder is None or uncompressed_name(path).endswith(SUFFIXES)
 
 
-def _local_files(pattern: str, root: Path) -> Iterator[File]:
+def _local_files(pattern: str, root: Path) -> Iterator[SourceFile]:
     named = root / Path(pattern).expanduser()
     paths = [named]
     if not named.exists():
@@ -111,7 +111,7 @@ def _local_files(pattern: str, root: Path) -> Iterator[File]:
             paths.extend(p for p in below if not p.is_dir())
         elif stat.S_ISREG(status.st_mode):
             name = path.as_posix().removeprefix(inside).encode(errors="replace").decode()
-            yield File(str(path), name, status.st_size, status.st_mtime, local_stamp(status))
+            yield SourceFile(str(path), name, status.st_size, status.st_mtime, local_stamp(status))
 
 
 def local_stamp(status: os.stat_result) -> str:
@@ -119,7 +119,7 @@ def local_stamp(status: os.stat_result) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
-def _remote_files(pattern: str) -> list[File]:
+def _remote_files(pattern: str) -> list[SourceFile]:
     with _remote(pattern) as (system, path):
         system.invalidate_cache()
         if glob.has_magic(path):
@@ -141,17 +141,17 @@ def _remote_files(pattern: str) -> list[File]:
         ]
 
 
-def _remote_file(address: str, info: dict[str, Any]) -> File:
+def _remote_file(address: str, info: dict[str, Any]) -> SourceFile:
     keys = ("LastModified", "last_modified", "mtime", "created")
     written = next((info[key] for key in keys if isinstance(info.get(key), datetime | float)), 0.0)
     seconds = written.timestamp() if isinstance(written, datetime) else written
     stamp = f"{info['size']} {seconds} {info.get('ETag') or info.get('etag')}"
-    return File(address, shown(address), info["size"] or 0, seconds, stamp)
+    return SourceFile(address, shown(address), info["size"] or 0, seconds, stamp)
 
 
 @contextmanager
 def _remote(address: str) -> Iterator[tuple[Any, str]]:
-    """The file system and the path in it. Errors may quote secrets, so only their kind shows."""
+    """The file system and the path in it. Errors may quote secrets, so only their type is shown."""
     import fsspec
 
     scheme = address.partition("://")[0]
@@ -163,7 +163,7 @@ def _remote(address: str) -> Iterator[tuple[Any, str]]:
         )
         raise FairkeepError(f"{scheme}:// needs a driver; run: pip install {package}") from None
     except ValueError:
-        raise FairkeepError(f"{scheme}:// is no known kind of storage; correct it") from None
+        raise FairkeepError(f"{scheme}:// is not a known kind of storage; correct it") from None
     try:
         yield system, path
     except Exception as error:

@@ -1,4 +1,4 @@
-"""Tells a file's format from its first bytes, unpacks it, and reads Parquet."""
+"""Detects a file's format from its first bytes, unpacks it, and reads Parquet."""
 
 import bz2
 import gzip
@@ -19,9 +19,10 @@ import pyarrow.parquet
 
 from ...fairness.arrow import flattened
 from ...fairness.errors import FairkeepError
+from .batches import IncompleteFileError, RawBatch, ReadRequest
 from .delimited import read_delimited
-from .records import read_json, read_json_lines
-from .sheet import IncompleteFileError, ReadOptions, Sheet, column_key, one_copy
+from .json_files import read_json, read_json_lines
+from .sheet import column_key, deduplicated_column
 from .workbooks import read_workbook
 
 if sys.version_info >= (3, 14):
@@ -50,8 +51,8 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh9": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_CELLS_A_SHEET = 8_000_000
-_DAMAGE = (
+_CELLS_PER_BATCH = 8_000_000
+_CORRUPTION_ERRORS = (
     *(pa.ArrowException, EOFError, zlib.error),
     *(gzip.BadGzipFile, zipfile.BadZipFile, zstd.ZstdError, lzma.LZMAError),
 )
@@ -70,25 +71,25 @@ def partition_values(name: str) -> dict[str, str | None]:
     }
 
 
-def read_sheets(stream: IO[bytes], name: str, request: ReadOptions) -> Iterator[Sheet]:
-    """The wanted columns of a file in any format, a bounded stretch at a time."""
+def read_batches(stream: IO[bytes], name: str, request: ReadRequest) -> Iterator[RawBatch]:
+    """The wanted columns of a file in any format, in batches of bounded size."""
     folders = partition_values(name)
     wanted = folders if request.columns is None else request.columns
     constants = {c: folders[column_key(c)] for c in wanted if column_key(c) in folders}
     rows = request.skip
     try:
-        for sheet in _unpacked(stream, name, replace(request, optional=constants)):
-            rows += len(sheet.lines) + len(sheet.broken)
-            if sheet.settled - rows > max(MAX_EMPTY_LINES, 20 * rows):
+        for batch in _unpacked(stream, name, replace(request, optional=constants)):
+            rows += len(batch.lines) + len(batch.bad_lines)
+            if batch.watermark - rows > max(MAX_EMPTY_LINES, 20 * rows):
                 raise FairkeepError(f"it has over {MAX_EMPTY_LINES:,} empty lines; remove them")
             filled = {
-                column: pa.repeat(pa.scalar(value, pa.string()), len(sheet.lines))
+                column: pa.repeat(pa.scalar(value, pa.string()), len(batch.lines))
                 for column, value in constants.items()
-                if column not in sheet.columns
-                or sheet.columns[column].null_count == len(sheet.lines)
+                if column not in batch.columns
+                or batch.columns[column].null_count == len(batch.lines)
             }
-            yield replace(sheet, columns=sheet.columns | filled)
-    except _DAMAGE:
+            yield replace(batch, columns=batch.columns | filled)
+    except _CORRUPTION_ERRORS:
         # The libraries' messages quote the offending row.
         raise IncompleteFileError.damaged() from None
     except OSError as error:
@@ -99,8 +100,8 @@ def read_sheets(stream: IO[bytes], name: str, request: ReadOptions) -> Iterator[
 
 
 def _unpacked(
-    stream: IO[bytes], name: str, request: ReadOptions, archived: bool = False
-) -> Iterator[Sheet]:
+    stream: IO[bytes], name: str, request: ReadRequest, archived: bool = False
+) -> Iterator[RawBatch]:
     for mark, unpack in _COMPRESSIONS.items():
         if _peek(stream).startswith(mark):
             stream = unpack(stream)
@@ -116,8 +117,8 @@ def _unpacked(
     return _reader_for(head, uncompressed_name(name))(stream, request)
 
 
-def _read_archive(archive: zipfile.ZipFile, request: ReadOptions) -> Iterator[Sheet]:
-    """Each log in a zip file, with the lines numbered on from one to the next."""
+def _read_archive(archive: zipfile.ZipFile, request: ReadRequest) -> Iterator[RawBatch]:
+    """Each log in a zip file, with line numbers that continue from one to the next."""
     members = [
         member
         for member in archive.infolist()
@@ -137,11 +138,11 @@ def _read_archive(archive: zipfile.ZipFile, request: ReadOptions) -> Iterator[Sh
             raise FairkeepError(
                 "its kind of compression is not read; zip it with Deflate"
             ) from None
-        for sheet in _unpacked(stream, member.filename, replace(request, skip=0), archived=True):
-            broken = [(line + before, cause) for line, cause in sheet.broken]
-            lines, settled = sheet.lines + before, sheet.settled + before
-            last = max(last, lines.max(initial=0), *(line for line, _ in broken[-1:]))
-            yield Sheet(sheet.columns, lines, broken, sheet.delimiter, settled)
+        for batch in _unpacked(stream, member.filename, replace(request, skip=0), archived=True):
+            bad_lines = [(line + before, cause) for line, cause in batch.bad_lines]
+            lines, watermark = batch.lines + before, batch.watermark + before
+            last = max(last, lines.max(initial=0), *(line for line, _ in bad_lines[-1:]))
+            yield RawBatch(batch.columns, lines, bad_lines, batch.delimiter, watermark)
         before = last
 
 
@@ -152,7 +153,7 @@ def _peek(stream: IO[bytes]) -> bytes:
     return head
 
 
-def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], ReadOptions], Iterator[Sheet]]:
+def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], ReadRequest], Iterator[RawBatch]]:
     if head.startswith(b"PAR1"):
         return _read_parquet
     if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
@@ -166,7 +167,7 @@ def _reader_for(head: bytes, name: str) -> Callable[[IO[bytes], ReadOptions], It
     return read_json if is_json else read_delimited
 
 
-def _read_parquet(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
+def _read_parquet(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
     file = pyarrow.parquet.ParquetFile(stream)
     names = flattened(file.schema_arrow.empty_table()).column_names
     places = request.locate(names)
@@ -176,27 +177,29 @@ def _read_parquet(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
     file = pyarrow.parquet.ParquetFile(
         stream,
         metadata=file.metadata,
-        read_dictionary=_few_valued(file, used),
+        read_dictionary=_low_cardinality(file, used),
         coerce_int96_timestamp_unit="us",
     )
     line = 1
     # Asked for the whole file, Arrow keeps every row group that it has read.
-    for groups in _stretches(file, len(used)):
-        for batch in file.iter_batches(_CELLS_A_SHEET // max(len(used), 1), groups, used):
+    for groups in _row_group_runs(file, len(used)):
+        for batch in file.iter_batches(_CELLS_PER_BATCH // max(len(used), 1), groups, used):
             table = flattened(pa.table(batch))
             cells: dict[str, list[pa.Array]] = {name: [] for name in used}
             for name, column in zip(table.column_names, table.columns, strict=True):
                 values = column.cast(pa.timestamp("us", "UTC")) if name in in_utc else column
                 cells.setdefault(name, []).append(values.chunk(0))
             columns = {
-                name: one_copy(name, [c for n in {names[at] for at in copies} for c in cells[n]])
+                name: deduplicated_column(
+                    name, [c for n in {names[at] for at in copies} for c in cells[n]]
+                )
                 for name, copies in places.items()
             }
-            yield Sheet(columns, np.arange(line, line + len(batch)))
+            yield RawBatch(columns, np.arange(line, line + len(batch)))
             line += len(batch)
 
 
-def _few_valued(file: pyarrow.parquet.ParquetFile, used: list[str]) -> list[str]:
+def _low_cardinality(file: pyarrow.parquet.ParquetFile, used: list[str]) -> list[str]:
     """The columns that take a few bytes a row at most, and so hold few distinct values."""
     if not file.num_row_groups:
         return []
@@ -211,11 +214,11 @@ def _few_valued(file: pyarrow.parquet.ParquetFile, used: list[str]) -> list[str]
     ]
 
 
-def _stretches(file: pyarrow.parquet.ParquetFile, width: int) -> Iterator[list[int]]:
+def _row_group_runs(file: pyarrow.parquet.ParquetFile, width: int) -> Iterator[list[int]]:
     groups, rows = [], 0
     for group in range(file.num_row_groups):
         groups.append(group)
         rows += file.metadata.row_group(group).num_rows
-        if rows * width >= _CELLS_A_SHEET or group == file.num_row_groups - 1:
+        if rows * width >= _CELLS_PER_BATCH or group == file.num_row_groups - 1:
             yield groups
             groups, rows = [], 0

@@ -9,10 +9,10 @@ import pyarrow as pa
 from ...fairness.arrow import flags, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
+from .batches import RawBatch, ReadRequest
 from .files import list_files, open_file, shown
-from .formats import read_sheets
-from .sheet import ReadOptions, Sheet
-from .times import TimestampParser
+from .formats import read_batches
+from .timestamps import TimestampParser
 from .values import read_labels, read_numbers
 
 
@@ -36,36 +36,36 @@ def read_frame(
     in, a broken line or an unreadable value is an error that names the line.
     """
     wanted = None if columns is None else (*columns, *numbers, *([time] if time else []))
-    request = ReadOptions(
+    request = ReadRequest(
         wanted and tuple(dict.fromkeys(wanted)), tuple(header) if header else None
     )
-    clock = TimestampParser(time, timezone, date_format) if time else None
+    parser = TimestampParser(time, timezone, date_format) if time else None
     absent = None if missing is None else tuple(missing)
-    sheets, rows, place = [], 0, str(path)
+    batches, rows, place = [], 0, str(path)
     files = [f.address for f in list_files([place], Path())] if Path(path).is_dir() else [place]
     try:
         for place in files:
             with open_file(place) as stream:
-                for sheet in read_sheets(stream, place, request):
-                    if sheet.broken and not skip_broken:
+                for batch in read_batches(stream, place, request):
+                    if batch.bad_lines and not skip_broken:
                         raise FairkeepError(
-                            "line {}: {}; mend or remove it".format(*sheet.broken[0])
+                            "line {}: {}; correct or remove it".format(*batch.bad_lines[0])
                         )
-                    sheets.append(sheet)
-                    rows += len(sheet.lines)
+                    batches.append(batch)
+                    rows += len(batch.lines)
                     if limit and rows >= limit:
                         break
         place = str(path)
         if not rows:
             raise FairkeepError("it has no rows; name a file of decisions")
-        sheets = [sheet for sheet in sheets if len(sheet.lines)]
-        names = dict.fromkeys(name for sheet in sheets for name in sheet.columns)
+        batches = [batch for batch in batches if len(batch.lines)]
+        names = dict.fromkeys(name for batch in batches for name in batch.columns)
         table = {
-            name: _times(sheets, clock)
-            if clock and name == time
-            else _numbers(sheets, name, absent)
+            name: _times(batches, parser)
+            if parser and name == time
+            else _numbers(batches, name, absent)
             if name in numbers
-            else _labels(sheets, name)
+            else _labels(batches, name)
             for name in names
         }
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -76,38 +76,38 @@ def read_frame(
     return pa.table(table).slice(0, limit).to_pandas()
 
 
-def _labels(sheets: list[Sheet], name: str) -> pa.Array:
+def _labels(batches: list[RawBatch], name: str) -> pa.Array:
     parts = []
-    for sheet in sheets:
-        values = sheet.columns.get(name)
+    for batch in batches:
+        values = batch.columns.get(name)
         if values is None or pa.types.is_nested(values.type):
-            values = pa.nulls(len(sheet.lines), pa.string())
-        parts.append(read_labels(values, name, sheet.delimiter))
+            values = pa.nulls(len(batch.lines), pa.string())
+        parts.append(read_labels(values, name, batch.delimiter))
     whole = pa.chunked_array(parts).unify_dictionaries().combine_chunks()
     trimmed = pc.utf8_trim_whitespace(whole.dictionary).dictionary_encode()
     return pa.DictionaryArray.from_arrays(trimmed.indices.take(whole.indices), trimmed.dictionary)
 
 
-def _numbers(sheets: list[Sheet], name: str, missing: Missing) -> pa.ChunkedArray | pa.Array:
-    parts = [read_numbers(s.columns[name], name, missing, s.delimiter) for s in sheets]
+def _numbers(batches: list[RawBatch], name: str, missing: Missing) -> pa.ChunkedArray | pa.Array:
+    parts = [read_numbers(s.columns[name], name, missing, s.delimiter) for s in batches]
     numbers, words = (pa.chunked_array(part) for part in zip(*parts, strict=True))
     if numbers.null_count > words.null_count:
-        return _labels(sheets, name)
-    for sheet, (_, words) in zip(sheets, parts, strict=True):
+        return _labels(batches, name)
+    for batch, (_, words) in zip(batches, parts, strict=True):
         _refuse_first(
-            sheet, words.is_valid(), f"{name!r} is not a number; mend it or leave it empty"
+            batch, words.is_valid(), f"{name!r} is not a number; correct it or leave it empty"
         )
     return numbers
 
 
-def _times(sheets: list[Sheet], clock: TimestampParser) -> pa.ChunkedArray:
-    parts = [clock.read(sheet.columns[clock.column])[0] for sheet in sheets]
-    for sheet, times in zip(sheets, parts, strict=True):
-        cause = f"{clock.column!r} is not a date; mend it, or give the date format"
-        _refuse_first(sheet, times.is_null(), cause)
+def _times(batches: list[RawBatch], parser: TimestampParser) -> pa.ChunkedArray:
+    parts = [parser.read(batch.columns[parser.column])[0] for batch in batches]
+    for batch, times in zip(batches, parts, strict=True):
+        cause = f"{parser.column!r} is not a date; correct it, or give the date format"
+        _refuse_first(batch, times.is_null(), cause)
     return pa.chunked_array(parts)
 
 
-def _refuse_first(sheet: Sheet, bad: pa.Array, cause: str) -> None:
+def _refuse_first(batch: RawBatch, bad: pa.Array, cause: str) -> None:
     if bad.true_count:
-        raise FairkeepError(f"line {sheet.lines[flags(bad)][0]}: {cause}")
+        raise FairkeepError(f"line {batch.lines[flags(bad)][0]}: {cause}")

@@ -15,20 +15,20 @@ from ...fairness.arrow import flags, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import quoted_values
-from .files import DeniedError, File, digests, local_stamp, open_file
-from .formats import read_sheets
-from .rows import Batch, Field, FieldType, typed_rows
-from .sheet import IncompleteFileError, ReadOptions, Sheet, UnusableFileError
-from .times import TimestampParser
+from .batches import IncompleteFileError, RawBatch, ReadRequest, UnusableFileError
+from .files import DeniedError, SourceFile, digests, local_stamp, open_file
+from .formats import read_batches
+from .rows import Field, FieldType, TypedBatch, typed_rows
+from .timestamps import TimestampParser
 
 WRITING_SECONDS = 900
 """A file that has not changed for this long is no longer being written."""
 _PAUSE_SECONDS = 1.5
-_HOPELESS_ROWS = 200_000
+_ABORT_AFTER_BAD_ROWS = 200_000
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReadPlan:
     """How to read any file of one feed."""
 
     fields: tuple[Field, ...]
@@ -47,28 +47,28 @@ class Plan:
 
 
 @dataclass(frozen=True)
-class Earlier:
+class PreviousRead:
     """What was read of the file before."""
 
     size: int = 0
     digest: str = ""
-    settled: int = 0
+    watermark: int = 0
 
 
 @dataclass(frozen=True)
 class ReadJob:
-    file: File
-    plan: Plan
-    earlier: Earlier
+    file: SourceFile
+    plan: ReadPlan
+    earlier: PreviousRead
     ends_lines: bool = False
     """Whether the feed's other files end with a line end."""
     waited: bool = False
-    """Whether an earlier run has waited for the file, as it is now."""
+    """Whether an earlier run has already waited for this version of the file."""
 
 
 @dataclass(frozen=True)
-class Opened:
-    """Comes first. `skip` is the number of lines left out because the file only grew."""
+class ReadStart:
+    """A file's first event. `skip` counts the lines not read again because the file only grew."""
 
     digest: str
     size: int = 0
@@ -76,113 +76,117 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Closed:
-    """Comes last. With a `refusal`, the batches before it must not be kept."""
+class ReadResult:
+    """A source's last event. With a `refusal`, the batches before it must be discarded."""
 
-    settled: int = 0
+    watermark: int = 0
     order: str | None = None
     cut: str | None = None
-    """Where the file stops without a line end: in a field, which may yet grow, or else `line`."""
+    """If the file has no final line end: the field that may be truncated, or else `line`."""
     refusal: FairkeepError | None = None
     waiting: bool = False
-    """The file is still being written, so its refusal is no fault."""
+    """The file is still being written, so its refusal raises no alert."""
     is_sorted: bool = False
-    """Whether the rows are in order of group or decision, so that a part of them misleads."""
+    """Whether the rows are in order of group or decision, so that a partial file is biased."""
     last_line_bad: bool = False
 
 
-Event = Opened | Batch | Closed
+ReadEvent = ReadStart | TypedBatch | ReadResult
 
 
-def read_file(job: ReadJob) -> Iterator[Event]:
+def read_file(job: ReadJob) -> Iterator[ReadEvent]:
     """What the file holds, a batch at a time; nothing if it has gone since it was listed."""
     file, earlier = job.file, job.earlier
     try:
         with open_file(file.address) as stream:
             size = stream.seek(0, os.SEEK_END)
-            digest, start = digests(stream, file.name, size, earlier.size)
-            skip = earlier.settled if start == earlier.digest else 0
-            yield Opened(digest, size, skip)
-            request = ReadOptions(job.plan.columns, job.plan.header, skip)
-            for event in read_rows(read_sheets(stream, file.name, request), job.plan, skip):
-                yield _unless_unfinished(event, job) if isinstance(event, Closed) else event
+            digest, prefix_digest = digests(stream, file.name, size, earlier.size)
+            skip = earlier.watermark if prefix_digest == earlier.digest else 0
+            yield ReadStart(digest, size, skip)
+            request = ReadRequest(job.plan.columns, job.plan.header, skip)
+            for event in read_rows(read_batches(stream, file.name, request), job.plan, skip):
+                yield _held_if_incomplete(event, job) if isinstance(event, ReadResult) else event
     except FileNotFoundError:
         return
     except (PermissionError, DeniedError):
-        yield Opened("", file.size)
+        yield ReadStart("", file.size)
         cause = "permission to read it was denied, or it is archived; grant that, or restore it"
-        yield Closed(refusal=UnusableFileError(cause))
+        yield ReadResult(refusal=UnusableFileError(cause))
 
 
-def _unless_unfinished(closed: Closed, job: ReadJob) -> Closed:
-    """Holds back a file that is still being written, where a part of it would mislead."""
+def _held_if_incomplete(result: ReadResult, job: ReadJob) -> ReadResult:
+    """Holds back a file that is still being written, if a part of it would be biased."""
     age = time.time() - job.file.written
     fresh = abs(age) < WRITING_SECONDS
-    if isinstance(closed.refusal, IncompleteFileError):
-        return replace(closed, waiting=fresh and not job.waited)
-    if closed.refusal or not closed.is_sorted:
-        return closed
-    cut_short = closed.cut and (closed.last_line_bad or (fresh and job.ends_lines))
+    if isinstance(result.refusal, IncompleteFileError):
+        return replace(result, waiting=fresh and not job.waited)
+    if result.refusal or not result.is_sorted:
+        return result
+    cut_short = result.cut and (result.last_line_bad or (fresh and job.ends_lines))
     if fresh and not cut_short and "://" not in job.file.address:
         time.sleep(min(max(_PAUSE_SECONDS - age, 0), _PAUSE_SECONDS))
         cut_short = local_stamp(Path(job.file.address).stat()) != job.file.stamp
     if not cut_short:
-        return closed
-    cause = "it is sorted and stops short, so its rows would mislead; deliver it whole"
-    return replace(closed, refusal=UnusableFileError(cause), waiting=fresh)
+        return result
+    cause = "it is sorted and stops short, so its rows are a biased sample; deliver it whole"
+    return replace(result, refusal=UnusableFileError(cause), waiting=fresh)
 
 
-def read_whole_file(job: ReadJob) -> list[Event]:
+def read_whole_file(job: ReadJob) -> list[ReadEvent]:
     """`read_file`, in a form that a worker can send back."""
     return list(read_file(job))
 
 
-def read_rows(sheets: Iterable[Sheet], plan: Plan, settled: int = 0) -> Iterator[Batch | Closed]:
+def read_rows(
+    batches: Iterable[RawBatch], plan: ReadPlan, watermark: int = 0
+) -> Iterator[TypedBatch | ReadResult]:
     column = next((field.column for field in plan.fields if field.kind is FieldType.TIME), "")
-    clock = TimestampParser(column, plan.timezone, plan.date_format, plan.order)
-    rows, causes, first_line, closed = 0, Counter[str](), {}, Closed(settled)
+    parser = TimestampParser(column, plan.timezone, plan.date_format, plan.order)
+    rows, causes, first_line, result = 0, Counter[str](), {}, ReadResult(watermark)
     new_values = Counter[str]()
     try:
-        for sheet in sheets:
-            closed = replace(closed, settled=max(closed.settled, sheet.settled))
-            if sheet.unfinished:
-                cut = (field.name for field in plan.fields if field.column in sheet.open_end)
-                closed = replace(closed, cut=next(cut, "line"))
-            if not len(sheet.lines) and not sheet.broken:
+        for raw in batches:
+            result = replace(result, watermark=max(result.watermark, raw.watermark))
+            if raw.unfinished:
+                cut = (field.name for field in plan.fields if field.column in raw.truncated_columns)
+                result = replace(result, cut=next(cut, "line"))
+            if not len(raw.lines) and not raw.bad_lines:
                 continue
-            batch = typed_rows(sheet, plan.fields, clock, plan.missing)
-            rows += len(sheet.lines) + len(sheet.broken)
+            batch = typed_rows(raw, plan.fields, parser, plan.missing)
+            rows += len(raw.lines) + len(raw.bad_lines)
             if len(batch.bad):
                 totals = batch.bad.group_by("cause").aggregate([("line", "min"), ("line", "count")])
                 for each in totals.to_pylist():
                     causes[each["cause"]] += each["line_count"]
                     first_line.setdefault(each["cause"], each["line_min"])
                 new_values.update(batch.bad["value"].drop_null().to_pylist())
-            closed = replace(
-                closed,
-                is_sorted=closed.is_sorted or _is_sorted(batch.rows, plan.fields),
-                last_line_bad=sheet.unfinished and len(batch.bad) > 0,
+            result = replace(
+                result,
+                is_sorted=result.is_sorted or _is_sorted(batch.rows, plan.fields),
+                last_line_bad=raw.unfinished and len(batch.bad) > 0,
             )
             yield batch
-            if causes.total() > max(_HOPELESS_ROWS, max(0.9, plan.max_bad_share) * rows):
+            if causes.total() > max(_ABORT_AFTER_BAD_ROWS, max(0.9, plan.max_bad_share) * rows):
                 break
     except FairkeepError as error:
-        yield Closed(refusal=error)
+        yield ReadResult(refusal=error)
         return
     except pa.ArrowException:
-        yield Closed(refusal=FairkeepError("a column has a type that is not text, number or time"))
+        yield ReadResult(
+            refusal=FairkeepError("a column has a type that is not text, number or time")
+        )
         return
-    closed = replace(closed, order=clock.order)
+    result = replace(result, order=parser.order)
     if causes.total() > math.ceil(plan.max_bad_share * rows - 1e-9):
         [(cause, _)] = causes.most_common(1)
-        any_good = causes.total() < rows  # If not, the column may be some other one.
+        any_good = causes.total() < rows  # If not, the column may hold personal data.
         refusal = UnusableFileError(
             f"{causes.total():,} of its {rows:,} rows are bad, most often because {cause}, first "
-            f"at line {first_line[cause]}; mend them, or raise max_bad_share",
+            f"at line {first_line[cause]}; correct them, or raise max_bad_share",
             f". The new values are {quoted_values(new_values)}" if new_values and any_good else "",
         )
-        closed = replace(closed, refusal=refusal)
-    yield closed
+        result = replace(result, refusal=refusal)
+    yield result
 
 
 def _is_sorted(rows: pa.Table, fields: tuple[Field, ...]) -> bool:

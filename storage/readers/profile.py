@@ -1,4 +1,4 @@
-"""Looks over the start of a log, and suggests which column plays which part."""
+"""Profiles the first rows of a log, and suggests a role for each column."""
 
 import re
 from collections import Counter
@@ -13,11 +13,11 @@ from ...fairness.errors import FairkeepError
 from ...fairness.labels import as_groups
 from .frame import read_frame
 from .sheet import column_key
-from .times import AMBIGUOUS, TimestampParser
+from .timestamps import AmbiguousDatesError, TimestampParser
 from .values import read_numbers
 
-SURVEY_ROWS = 50_000
-FEW = 12
+PROFILE_ROWS = 50_000
+MAX_LISTED_VALUES = 12
 _NAMES = {
     "id": r"(.* )?(id|uuid|key|ref|reference|number|no)",
     "time": r".*(decided|decision|screening|scored|timestamp).*",
@@ -39,10 +39,10 @@ class ColumnProfile:
     unique: bool
     missing: int
     values: tuple[str, ...]
-    """Commonest first; none where there are many, since they may then be about a person."""
+    """Most common first. Empty if there are many, since they may then identify a person."""
     quartiles: tuple[float, ...] = ()
     date_format: str | None = None
-    """The format to state, where day and month could be taken for each other."""
+    """The format to state, where day and month could be confused."""
     doubt: str | None = None
     by_period: bool = False
     """Its dates are months or years."""
@@ -52,7 +52,7 @@ def survey(
     path: str, header: Sequence[str] | None = None, date_format: str | None = None
 ) -> tuple[int, list[ColumnProfile]]:
     """The number of rows looked at, and what each column holds."""
-    frame = read_frame(path, header=header, limit=SURVEY_ROWS, skip_broken=True)
+    frame = read_frame(path, header=header, limit=PROFILE_ROWS, skip_broken=True)
     columns = []
     for name in frame.columns:
         labels = as_groups(frame[name])
@@ -60,7 +60,7 @@ def survey(
         known = pa.array(frame[name][labels.notna()].astype(str), pa.string())
         kind, details = _kind(name, known, date_format) if uses else ("empty", {})
         missing = len(frame) - uses.total()
-        few = tuple(map(str, dict(uses.most_common()))) if len(uses) <= FEW else ()
+        few = tuple(map(str, dict(uses.most_common()))) if len(uses) <= MAX_LISTED_VALUES else ()
         unique = len(uses) >= 0.95 * len(frame)
         shown = () if unique and len(frame) > 2 else few
         columns.append(ColumnProfile(name, kind, len(uses), unique, missing, shown, **details))
@@ -77,16 +77,17 @@ def _kind(name: str, values: pa.Array, date_format: str | None) -> tuple[str, di
     if not numeric or re.search(
         r"time|date|\b(at|ts|day|epoch|month|year|period)\b", column_key(name)
     ):
-        clock = TimestampParser(name, date_format=date_format)
+        parser = TimestampParser(name, date_format=date_format)
         try:
-            if clock.read(values)[0].null_count < len(values) / 2:
+            if parser.read(values)[0].null_count < len(values) / 2:
                 return "dates", {
-                    "date_format": date_format or clock.spelling,
-                    "by_period": not clock.has_days,
+                    "date_format": date_format or parser.spelling,
+                    "by_period": not parser.has_days,
                 }
-        except FairkeepError as error:
-            if AMBIGUOUS in str(error):
-                return "dates", {"doubt": str(error)}
+        except AmbiguousDatesError as error:
+            return "dates", {"doubt": str(error)}
+        except FairkeepError:
+            pass
     if numeric:
         quartiles = np.quantile(numbers, [0.25, 0.5, 0.75], method="higher")
         return "numbers", {"quartiles": tuple(np.unique(quartiles).tolist())}
@@ -94,10 +95,10 @@ def _kind(name: str, values: pa.Array, date_format: str | None) -> tuple[str, di
 
 
 def ids_return(paths: Sequence[str], id: str, time: str, header: Sequence[str] | None) -> bool:
-    """Whether over one id in fifty comes again at another time in these files."""
+    """Whether over one id in fifty recurs with another time in these files."""
     try:
         frames = [
-            read_frame(path, [id, time], header=header, limit=SURVEY_ROWS, skip_broken=True)
+            read_frame(path, [id, time], header=header, limit=PROFILE_ROWS, skip_broken=True)
             for path in paths
         ]
     except FairkeepError:
@@ -107,10 +108,10 @@ def ids_return(paths: Sequence[str], id: str, time: str, header: Sequence[str] |
     )
 
 
-def suggest(columns: list[ColumnProfile], part: str) -> list[ColumnProfile]:
-    """The columns that could play the part, the likeliest first."""
-    named = [column for column in columns if re.fullmatch(_NAMES[part], _words(column.name))]
-    match part:
+def suggest(columns: list[ColumnProfile], role: str) -> list[ColumnProfile]:
+    """The columns that could have the role, the likeliest first."""
+    named = [column for column in columns if re.fullmatch(_NAMES[role], _words(column.name))]
+    match role:
         case "id":
             unique = [c for c in [*named, *columns] if c.unique]
             return [c for c in unique if c in named or c.kind == "text"] or [
@@ -124,8 +125,8 @@ def suggest(columns: list[ColumnProfile], part: str) -> list[ColumnProfile]:
         case "groups":
             # An age in bands is kept in preference to the same age in years.
             banded = {_words(c.name).split()[0] for c in named if c.kind == "text"}
-            plain = [c for c in named if c.kind == "numbers" and _words(c.name) not in banded]
-            return [c for c in named if c in plain or (c.kind == "text" and c.distinct <= 50)]
+            unbanded = [c for c in named if c.kind == "numbers" and _words(c.name) not in banded]
+            return [c for c in named if c in unbanded or (c.kind == "text" and c.distinct <= 50)]
         case "score":
             numbers = [c for c in named if c.kind == "numbers"]
             return sorted(numbers, key=lambda c: _words(c.name) not in ("score", "model score"))

@@ -1,4 +1,4 @@
-"""Turns a sheet into typed rows, and sets aside the bad ones with their causes."""
+"""Casts a raw batch to the store's types, and separates the bad rows with their causes."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -11,8 +11,8 @@ from ...fairness.attributes import is_category
 from ...fairness.data import UNKNOWN, Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key
-from .sheet import Sheet, UnusableFileError
-from .times import TimestampParser
+from .batches import RawBatch, UnusableFileError
+from .timestamps import TimestampParser
 from .values import read_ids, read_labels, read_numbers
 from .vocabulary import Vocabulary
 
@@ -39,12 +39,12 @@ class Field:
     column: str
     kind: FieldType
     required: bool = False
-    most: int | None = None
+    max_distinct: int | None = None
     """The most distinct labels allowed in one file."""
     attribute: bool = False
     told: Vocabulary | None = None
     strict: bool = False
-    """Whether a value that `told` does not know makes its row bad."""
+    """Whether a value that is not in the vocabulary makes its row bad."""
 
     @property
     def stored(self) -> dict[str, str]:
@@ -53,23 +53,24 @@ class Field:
             case FieldType.TIME:
                 return {self.name: "TIMESTAMP", "instant": "TIMESTAMP"}
             case FieldType.FEATURE:
-                # Which of the two a feature is shows only over many rows, so both are kept.
+                # Whether a feature is numeric shows only over many rows, so both forms are kept.
                 return {self.name: "DOUBLE", f"text of {self.name}": "VARCHAR"}
             case _:
                 return {self.name: "DOUBLE" if self.kind is FieldType.NUMBER else "VARCHAR"}
 
     def limit(self, labels: list[str] | pa.Array) -> None:
-        if not self.most or len(labels) <= self.most:
+        if not self.max_distinct or len(labels) <= self.max_distinct:
             return
-        if len(set(map(label_key, labels[: 20 * self.most]))) > self.most:
+        if len(set(map(label_key, labels[: 20 * self.max_distinct]))) > self.max_distinct:
             raise FairkeepError(
-                f"the column {self.column!r} has more than {self.most:,} distinct values; name a "
-                "column of categories, or give bands if it is an attribute that holds numbers"
+                f"the column {self.column!r} has more than {self.max_distinct:,} distinct values; "
+                "name a column of categories, or give bands if it is an attribute that holds "
+                "numbers"
             )
 
 
 @dataclass(frozen=True)
-class Batch:
+class TypedBatch:
     """Rows in the store's columns."""
 
     rows: pa.Table
@@ -78,12 +79,12 @@ class Batch:
 
 
 def typed_rows(
-    sheet: Sheet, fields: tuple[Field, ...], clock: TimestampParser, missing: Missing
-) -> Batch:
-    columns: dict[str, pa.Array] = {"line": pa.array(sheet.lines)}
+    raw: RawBatch, fields: tuple[Field, ...], parser: TimestampParser, missing: Missing
+) -> TypedBatch:
+    columns: dict[str, pa.Array] = {"line": pa.array(raw.lines)}
     faults: dict[str, pa.Array] = {}
     for field in fields:
-        values, name = sheet.columns[field.column], field.column
+        values, name = raw.columns[field.column], field.column
         match field.kind:
             case FieldType.ID:
                 ids, faults[f"{name} was rounded, as by a spreadsheet"] = read_ids(
@@ -91,34 +92,34 @@ def typed_rows(
                 )
                 read = [ids]
             case FieldType.TIME:
-                read = clock.read(values)
+                read = parser.read(values)
                 faults[f"{name} is not a date"] = read[0].is_null()
             case FieldType.LABEL:
-                read = [_labels(values, field, sheet.delimiter)]
+                read = [_labels(values, field, raw.delimiter)]
                 if field.told and (field.strict or field.required):
                     faults |= _unknown_labels(read[0], field, field.told)
             case FieldType.NUMBER:
                 if values.type == pa.float32():  # Widened, 0.7 would fall short of a cutoff at 0.7.
                     values = values.cast(pa.string())
-                numbers, words = read_numbers(values, name, missing, sheet.delimiter)
+                numbers, words = read_numbers(values, name, missing, raw.delimiter)
                 read, faults[f"{name} is not a number"] = [numbers], words.is_valid()
             case FieldType.FEATURE:
-                read = read_numbers(values, name, missing, sheet.delimiter)
+                read = read_numbers(values, name, missing, raw.delimiter)
         if field.required and read[0].null_count:
             empty = faults.get(cause := f"{name} is empty")
             faults[cause] = pc.or_kleene(read[0].is_null(), False if empty is None else empty)
         columns |= zip(field.stored, read, strict=True)
 
-    table, cause = pa.table(columns), np.full(len(sheet.lines), -1, dtype=np.int8)
+    table, cause = pa.table(columns), np.full(len(raw.lines), -1, dtype=np.int8)
     for number, fault in reversed(list(enumerate(faults.values()))):
         if fault.true_count:
             cause[flags(fault)] = number
     good = cause < 0
-    if good.all() and not sheet.broken:
-        return Batch(table, NO_BAD_ROWS)
+    if good.all() and not raw.bad_lines:
+        return TypedBatch(table, NO_BAD_ROWS)
     causes = pa.array(list(faults), pa.string()).take(cause[~good])
-    bad = _bad_rows(table.filter(~good).append_column("cause", causes), fields, sheet.broken)
-    return Batch(table.filter(good), _dated(bad, table))
+    bad = _bad_rows(table.filter(~good).append_column("cause", causes), fields, raw.bad_lines)
+    return TypedBatch(table.filter(good), _with_nearest_times(bad, table))
 
 
 def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArray:
@@ -132,7 +133,7 @@ def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArra
         )
     field.limit(labels.dictionary)
     distinct = len(labels.dictionary)
-    if field.attribute and field.most and distinct > max(20, 0.8 * len(labels)):
+    if field.attribute and field.max_distinct and distinct > max(20, 0.8 * len(labels)):
         raise UnusableFileError(
             f"nearly every row has its own value of {field.column!r}, as if it held names or ids; "
             "check the order of the columns"
@@ -141,14 +142,14 @@ def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArra
 
 
 def _unknown_labels(
-    labels: pa.DictionaryArray, field: Field, told: Vocabulary
+    labels: pa.DictionaryArray, field: Field, vocabulary: Vocabulary
 ) -> dict[str, pa.Array]:
     values = labels.dictionary.to_pylist()
-    unknown = [at for at, value in enumerate(values) if told.verdict(value) == UNKNOWN]
+    unknown = [at for at, value in enumerate(values) if vocabulary.verdict(value) == UNKNOWN]
     if len(unknown) == len(values) > 1:
         rows = np.bincount(labels.indices.drop_null(), minlength=len(values))
-        told.verdicts(dict(zip(values, rows, strict=True)))
-    empty = [at for at in unknown if told.is_missing(values[at])]
+        vocabulary.verdicts(dict(zip(values, rows, strict=True)))
+    empty = [at for at in unknown if vocabulary.is_missing(values[at])]
     places = {
         f"{field.column} is empty": empty if field.required else [],
         f"{field.column} {NEW_VALUE}": [at for at in unknown if at not in empty],
@@ -160,8 +161,10 @@ def _unknown_labels(
     }
 
 
-def _bad_rows(rows: pa.Table, fields: tuple[Field, ...], broken: list[tuple[int, str]]) -> pa.Table:
-    """Keeps of each what tells whether it could hide a breach, and no rare text of its verdicts."""
+def _bad_rows(
+    rows: pa.Table, fields: tuple[Field, ...], bad_lines: list[tuple[int, str]]
+) -> pa.Table:
+    """What the quarantine keeps: enough to test for a hidden breach, but no rare free text."""
     kept = {name: rows[name] for name in ("line", "cause")}
     value = pa.chunked_array([pa.nulls(len(rows), pa.string())])
     for field in (field for field in fields if field.kind is not FieldType.FEATURE):
@@ -181,13 +184,13 @@ def _bad_rows(rows: pa.Table, fields: tuple[Field, ...], broken: list[tuple[int,
             hidden = pc.is_in(column, pa.array([c["values"] for c in unlisted], pa.string()))
             kept[field.name] = pc.if_else(hidden, None, column)
     lines = pa.table(
-        list(zip(*broken, strict=True)) or [[], []], schema=NO_BAD_ROWS.select([0, 1]).schema
+        list(zip(*bad_lines, strict=True)) or [[], []], schema=NO_BAD_ROWS.select([0, 1]).schema
     )
     return pa.concat_tables([pa.table(kept | {"value": value}), lines], promote_options="default")
 
 
-def _dated(bad: pa.Table, rows: pa.Table) -> pa.Table:
-    """Gives a row with no time that of the row before it, or else of the first."""
+def _with_nearest_times(bad: pa.Table, rows: pa.Table) -> pa.Table:
+    """Fills a bad row's missing time from the previous dated row, or else from the first."""
     if "time" not in bad.column_names:
         return bad
     dated = rows.select(["line", "time"]).drop_null()

@@ -15,7 +15,7 @@ from ...fairness.numbers import (
 )
 
 
-def plain(values: pa.Array, column: str) -> pa.Array:
+def normalized(values: pa.Array, column: str) -> pa.Array:
     """The column as numbers, times, booleans or trimmed text."""
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
@@ -39,7 +39,7 @@ def _without_padding(text: pa.Array) -> pa.Array:
 
 def read_ids(values: pa.Array, column: str, missing: Missing) -> tuple[pa.Array, pa.Array]:
     """Ids as text, every digit kept; and which of them a spreadsheet or a float has rounded."""
-    values = plain(values, column)
+    values = normalized(values, column)
     if pa.types.is_integer(values.type):
         return values.cast(pa.string()), pa.repeat(False, len(values))
     if pa.types.is_floating(values.type):
@@ -55,11 +55,11 @@ def read_ids(values: pa.Array, column: str, missing: Missing) -> tuple[pa.Array,
 
 
 def read_labels(values: pa.Array, column: str, delimiter: str) -> pa.DictionaryArray:
-    """Labels as the file spells them, each distinct one held once."""
+    """Labels as the file spells them, dictionary-encoded."""
     encoded = values if pa.types.is_dictionary(values.type) else None
     if encoded is None or pa.types.is_decimal(values.type.value_type):
         encoded = (
-            values if values.type == pa.string() else plain(values, column)
+            values if values.type == pa.string() else normalized(values, column)
         ).dictionary_encode()
     names = encoded.dictionary.cast(pa.string())
     if delimiter == ";":
@@ -73,13 +73,13 @@ def read_numbers(
     """Finite numbers; and the text of the values that are neither numbers nor missing."""
     words = pa.nulls(len(values), pa.string())
     if values.type != pa.string():
-        values = plain(values, column)
+        values = normalized(values, column)
     if pa.types.is_temporal(values.type):
         values = values.cast(pa.string())
     if values.type != pa.string():
         numbers = values.cast(pa.float64(), safe=False)
     elif delimiter == ";" or (numbers := cast_or_none(values, pa.float64())) is None:
-        numbers, words = _spelt_numbers(plain(values, column), column, missing, delimiter)
+        numbers, words = _parse_text_numbers(normalized(values, column), column, missing, delimiter)
     usable = pc.is_finite(numbers)
     if codes := missing_codes(missing):
         usable = pc.and_not(usable, pc.is_in(numbers, pa.array(codes)))
@@ -96,7 +96,7 @@ def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return None
 
 
-def _spelt_numbers(
+def _parse_text_numbers(
     text: pa.Array, column: str, missing: Missing, delimiter: str
 ) -> tuple[pa.Array, pa.Array]:
     encoded = without_missing(text, missing).dictionary_encode()
@@ -108,7 +108,7 @@ def _spelt_numbers(
 
 
 def _has_decimal_comma(text: pa.Array, column: str, delimiter: str) -> bool:
-    """Whether 1,234 is a little over one and 1.234 over a thousand, going by the whole column."""
+    """Whether the column's decimal mark is a comma, judged from all its values."""
     as_point = flags(pc.match_substring_regex(text, WITH_POINT))
     as_point &= ~flags(pc.match_substring_regex(text, r"^[+-]?0,"))
     as_comma = flags(pc.match_substring_regex(text, WITH_COMMA))

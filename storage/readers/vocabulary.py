@@ -25,9 +25,9 @@ class Vocabulary:
     ignore: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, told: Favorable, missing: Missing) -> Self:
-        unfavorable = told.unfavorable or opposites(told.favorable)
-        return cls(told.column, told.favorable, unfavorable, missing, told.ignore)
+    def of(cls, setting: Favorable, missing: Missing) -> Self:
+        unfavorable = setting.unfavorable or opposites(setting.favorable)
+        return cls(setting.column, setting.favorable, unfavorable, missing, setting.ignore)
 
     def verdict(self, value: str | None) -> int:
         """1, 0, IGNORED or UNKNOWN."""
@@ -37,7 +37,7 @@ class Vocabulary:
         return replace(self, unfavorable=None).verdict(value) == UNKNOWN
 
     def verdicts(self, rows: Mapping[str, int]) -> NDArray[np.int8]:
-        """For a whole column's values, with the rows of each.
+        """For a whole column's values, with the row count of each.
 
         Refuses a favorable value that matches none, and several values whose meaning is not given.
         """
@@ -53,6 +53,6 @@ class Vocabulary:
 
 
 @lru_cache(maxsize=4096)
-def _verdict(told: Vocabulary, value: str) -> int:
-    # Beside the favorable values alone, so that no other row changes what this one means.
-    return int(told.verdicts(dict.fromkeys([value, *told.favorable], 1))[0])
+def _verdict(vocabulary: Vocabulary, value: str) -> int:
+    # Classified with only the favorable values, so that its meaning depends on no other row.
+    return int(vocabulary.verdicts(dict.fromkeys([value, *vocabulary.favorable], 1))[0])

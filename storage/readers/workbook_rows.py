@@ -18,7 +18,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-_CELLS_A_PICKLE = 500_000
+_CELLS_PER_PICKLE = 500_000
 
 
 def _text(cell: object) -> str:
@@ -66,7 +66,7 @@ def _main(megabytes: int) -> None:
         except MergedCellsNotSupported:
             sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
         rows = _rows(sheet) if sheet.height else iter(())
-        while chunk := list(islice(rows, max(_CELLS_A_PICKLE // max(sheet.width, 1), 100))):
+        while chunk := list(islice(rows, max(_CELLS_PER_PICKLE // max(sheet.width, 1), 100))):
             pickle.dump((number, chunk), sys.stdout.buffer)
 
 

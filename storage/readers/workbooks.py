@@ -1,4 +1,4 @@
-"""Spreadsheets. A table may run over several worksheets, whose rows are numbered on."""
+"""Reads spreadsheets. A table may span worksheets, and its row numbers then continue."""
 
 import os
 import pickle
@@ -15,17 +15,18 @@ import numpy as np
 
 from ...fairness.arrow import as_text
 from ...fairness.errors import FairkeepError
-from .grid import HEAD_ROWS, Layout, Row, find_layout, fit, is_footer
-from .sheet import IncompleteFileError, ReadOptions, Sheet, column_key, one_copy
+from .batches import IncompleteFileError, RawBatch, ReadRequest
+from .layout import HEAD_ROWS, Row, TableLayout, find_layout, is_footer, match_score
+from .sheet import column_key, deduplicated_column
 
-_LEAST_MEGABYTES = 700
+_MIN_MEGABYTES = 700
 _GROWTH = 50
 """An ordinary workbook takes up to this many times its size in memory."""
 
-Chunk = list[tuple[int, Row]]
+NumberedRows = list[tuple[int, Row]]
 
 
-def read_workbook(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
+def read_workbook(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
     with tempfile.TemporaryFile() as rows:
         _convert(stream, rows)
         heads: dict[int, list[Row]] = {}
@@ -44,27 +45,29 @@ def read_workbook(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
                 yield _read_rows(chunk, layout, lines_before)
 
 
-def _read_rows(chunk: Chunk, layout: Layout, lines_before: int) -> Sheet:
+def _read_rows(chunk: NumberedRows, layout: TableLayout, lines_before: int) -> RawBatch:
     """The wanted columns, without empty rows and repeated headers."""
     header, width = list(layout.names), len(layout.names)
-    rows, broken = {}, []
+    rows, bad_lines = {}, []
     for line, row in chunk:
         # A header that the settings give may be narrower than the worksheet.
         if "".join(row[width:]).strip():
-            broken.append((lines_before + line, "too many fields"))
+            bad_lines.append((lines_before + line, "too many fields"))
         elif "".join(row).strip() and row != header:
             rows[lines_before + line] = row
     columns = {
-        name: one_copy(name, [as_text([row[at] or None for row in rows.values()]) for at in copies])
+        name: deduplicated_column(
+            name, [as_text([row[at] or None for row in rows.values()]) for at in copies]
+        )
         for name, copies in layout.places.items()
     }
-    return Sheet(columns, np.fromiter(rows, np.int64), broken)
+    return RawBatch(columns, np.fromiter(rows, np.int64), bad_lines)
 
 
 def _convert(stream: IO[bytes], rows: IO[bytes]) -> None:
     with tempfile.TemporaryFile() as book:
         shutil.copyfileobj(stream, book)
-        megabytes = max(_LEAST_MEGABYTES, _GROWTH * book.tell() >> 20)
+        megabytes = max(_MIN_MEGABYTES, _GROWTH * book.tell() >> 20)
         book.seek(0)
         program = [sys.executable, "-P", Path(__file__).with_name("workbook_rows.py")]
         done = subprocess.run(
@@ -79,18 +82,18 @@ def _convert(stream: IO[bytes], rows: IO[bytes]) -> None:
         raise IncompleteFileError.damaged()
 
 
-def _chunks(rows: IO[bytes]) -> Iterator[tuple[int, Chunk]]:
+def _chunks(rows: IO[bytes]) -> Iterator[tuple[int, NumberedRows]]:
     end = rows.seek(0, os.SEEK_END)
     rows.seek(0)
     while rows.tell() < end:
         yield pickle.load(rows)
 
 
-def _layouts(heads: dict[int, list[Row]], request: ReadOptions) -> dict[int, Layout]:
-    """The worksheet that best suits the request, and those with mostly the same columns."""
+def _layouts(heads: dict[int, list[Row]], request: ReadRequest) -> dict[int, TableLayout]:
+    """The worksheet that best matches the request, and those with mostly the same columns."""
     if not heads:
         return {}
-    fits = {number: fit(head, request) for number, head in heads.items()}
+    fits = {number: match_score(head, request) for number, head in heads.items()}
     best = max(fits, key=lambda number: fits[number])
     main = find_layout(heads[best], request)
     names = {column_key(name) for name in main.names} - {""}

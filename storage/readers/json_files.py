@@ -1,4 +1,4 @@
-"""JSON Lines and JSON. A nested field is named with dots, as in `applicant.race`."""
+"""Reads JSON Lines and JSON. A nested field is named with dots, as in `applicant.race`."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -11,7 +11,8 @@ import pyarrow.json
 
 from ...fairness.arrow import as_text, flattened, pc
 from ...fairness.errors import FairkeepError
-from .sheet import IncompleteFileError, ReadOptions, Sheet, column_key, locate
+from .batches import IncompleteFileError, RawBatch, ReadRequest
+from .sheet import column_key, locate
 from .text import TextBlock, decode, joined, read_blocks
 
 MAX_DEPTH = 8
@@ -22,20 +23,20 @@ _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep; flatten it"
 # Numbers stay as written, so that long ids keep every digit.
 _parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
-def read_json_lines(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
-    def sheets() -> Iterator[Sheet]:
+def read_json_lines(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
+    def batches() -> Iterator[RawBatch]:
         for whole in read_blocks(stream):
             if len((block := whole.after(request.skip)).lines):
-                sheet = _read_plain(block, request) or _sheet(_parsed(block))
-                yield replace(sheet, settled=block.watermark, unfinished=not block.terminated)
+                batch = _read_uniform(block, request) or _sheet(_parsed(block))
+                yield replace(batch, watermark=block.watermark, unfinished=not block.terminated)
 
-    return _wanted(sheets(), request)
+    return _select_columns(batches(), request)
 
 
-def read_json(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
+def read_json(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
     """A list of records, alone or as the only such list in an object."""
     data = stream.read(MAX_DOCUMENT + 1)
     if len(data) > MAX_DOCUMENT or data.count(b"{") + data.count(b"[") > MAX_OBJECTS:
@@ -46,31 +47,33 @@ def read_json(stream: IO[bytes], request: ReadOptions) -> Iterator[Sheet]:
     try:
         document = _parse(decode(data))
     except json.JSONDecodeError as error:
-        raise IncompleteFileError(f"it is not valid JSON at line {error.lineno}; mend it") from None
+        raise IncompleteFileError(
+            f"it is not valid JSON at line {error.lineno}; correct it"
+        ) from None
     except RecursionError:
         raise FairkeepError(_TOO_DEEP) from None
     if isinstance(document, dict):
         lists = [part for part in document.values() if isinstance(part, list)]
         lists = [part for part in lists if not part or isinstance(part[0], dict)]
         document = lists[0] if len(lists) == 1 else [document]
-    return _wanted([_sheet(enumerate(document, start=1))], request)
+    return _select_columns([_sheet(enumerate(document, start=1))], request)
 
 
-def _wanted(sheets: Iterable[Sheet], request: ReadOptions) -> Iterator[Sheet]:
+def _select_columns(batches: Iterable[RawBatch], request: ReadRequest) -> Iterator[RawBatch]:
     """Narrows to the wanted columns. A record may omit a field, but some record must have it."""
     seen: dict[str, None] = {}
-    for sheet in sheets:
-        seen |= dict.fromkeys(sheet.columns)
+    for batch in batches:
+        seen |= dict.fromkeys(batch.columns)
         if request.columns is None:
             locate(list(seen), None)
-            yield sheet
+            yield batch
             continue
         columns = {}
         for name in request.columns:
-            copies = [v for k, v in sheet.columns.items() if column_key(k) == column_key(name)]
-            exact = sheet.columns.get(name)
-            columns[name] = _merged(copies, exact, len(sheet.lines))
-        yield replace(sheet, columns=columns)
+            copies = [v for k, v in batch.columns.items() if column_key(k) == column_key(name)]
+            exact = batch.columns.get(name)
+            columns[name] = _merged(copies, exact, len(batch.lines))
+        yield replace(batch, columns=columns)
     if seen and not request.skip:
         request.locate(list(seen))
 
@@ -93,7 +96,7 @@ def _parsed(block: TextBlock) -> Iterator[tuple[int, Any]]:
                 raise FairkeepError(_TOO_DEEP) from None
 
 
-def _flat(record: Record, prefix: str = "", depth: int = 1) -> Record:
+def _flat(record: JsonObject, prefix: str = "", depth: int = 1) -> JsonObject:
     if depth > MAX_DEPTH:
         raise FairkeepError(_TOO_DEEP)
     if not prefix and dict not in map(type, record.values()):
@@ -107,26 +110,29 @@ def _flat(record: Record, prefix: str = "", depth: int = 1) -> Record:
     return flat
 
 
-def _sheet(numbered: Iterable[tuple[int, Any]]) -> Sheet:
-    records, lines, broken, names = [], [], [], {}
+def _sheet(numbered: Iterable[tuple[int, Any]]) -> RawBatch:
+    records, lines, bad_lines, names = [], [], [], {}
     for line, record in numbered:
         if isinstance(record, dict):
             records.append(_flat(record))
             names.update(records[-1])
             lines.append(line)
         else:
-            broken.append((line, "not a JSON object"))
+            bad_lines.append((line, "not a JSON object"))
     locate(list(names), None)
     columns = {name: as_text([record.get(name) for record in records]) for name in names}
-    return Sheet(columns, np.array(lines, dtype=np.int64), broken)
+    return RawBatch(columns, np.array(lines, dtype=np.int64), bad_lines)
 
 
-def _read_plain(block: TextBlock, request: ReadOptions) -> Sheet | None:
-    """The block's rows by Arrow, if all are like the first few."""
+def _read_uniform(block: TextBlock, request: ReadRequest) -> RawBatch | None:
+    """The block's rows, if all have the keys and types of the first few.
+
+    Arrow is several times faster than `json`, but cannot skip a bad line or mix types in a column.
+    """
     if not request.columns or not block.terminated:
         return None
     try:
-        sample: Record = {}
+        sample: JsonObject = {}
         for line in block.lines[:_SAMPLE_LINES].to_pylist():
             record = _flat(json.loads(line))
             sample |= {key: value for key, value in record.items() if sample.get(key) is None}
@@ -148,14 +154,14 @@ def _read_plain(block: TextBlock, request: ReadOptions) -> Sheet | None:
         table = flattened(table)
         columns = {name: table[name].combine_chunks() for name in types}
         if table.num_rows == len(block.lines) and all(
-            _is_faithful(name, column, text) for name, column in columns.items()
+            _is_lossless(name, column, text) for name, column in columns.items()
         ):
-            return Sheet(columns, block.first + np.arange(len(block.lines)))
+            return RawBatch(columns, block.first + np.arange(len(block.lines)))
     return None
 
 
-def _is_faithful(name: str, column: pa.Array, text: bytes) -> bool:
-    """Whether no digit was rounded away, and no null stands for a key spelt another way."""
+def _is_lossless(name: str, column: pa.Array, text: bytes) -> bool:
+    """Whether no digit was rounded away, and no null stands for a key with another spelling."""
     if pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53:
         return False
     return not column.null_count or text.count(f'"{name.split(".")[-1]}"'.encode()) >= len(column)
@@ -167,5 +173,5 @@ def _nested(types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
         if "." in name:
             parent, child = name.split(".", 1)
             inner.setdefault(parent, {})[child] = kind
-    plain = {name: kind for name, kind in types.items() if "." not in name}
-    return plain | {parent: pa.struct(_nested(fields)) for parent, fields in inner.items()}
+    leaves = {name: kind for name, kind in types.items() if "." not in name}
+    return leaves | {parent: pa.struct(_nested(fields)) for parent, fields in inner.items()}

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...fairness.errors import FairkeepError
-from .sheet import ReadOptions, column_key
+from .batches import ReadRequest
+from .sheet import column_key
 
 HEAD_ROWS = 60
 """The header lies within this many rows of the top."""
@@ -16,7 +17,7 @@ _TOTAL = re.compile(r"(grand |sub-?)?totals?(:.*| rows.*| \(.*)?|sum|summe|gesam
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     """Where a table starts and where its wanted columns lie."""
 
     names: tuple[str, ...]
@@ -25,8 +26,8 @@ class Layout:
     places: dict[str, list[int]]
 
 
-def fit(head: Sequence[Row], request: ReadOptions) -> tuple[int, int]:
-    """How well these first rows suit the request, to choose among delimiters or worksheets."""
+def match_score(head: Sequence[Row], request: ReadRequest) -> tuple[int, int]:
+    """How well these first rows match the request, to choose among delimiters or worksheets."""
     widths = Counter(len(row) for row in head if _filled(row) > 1)
     if request.header:
         return widths[len(request.header)], 0
@@ -34,15 +35,15 @@ def fit(head: Sequence[Row], request: ReadOptions) -> tuple[int, int]:
     return max(_matches(head, request.columns or ()), default=0), regular
 
 
-def find_layout(head: Sequence[Row], request: ReadOptions) -> Layout:
-    """The layout of the table that starts in these rows, of which one at least is not empty."""
+def find_layout(head: Sequence[Row], request: ReadRequest) -> TableLayout:
+    """The layout of the table that starts in these rows, of which at least one is not empty."""
     if request.header:
         names, start = request.header, _below_given_header(head, request.header)
     else:
         matches = _matches(head, request.columns or ())
         at = matches.index(max(matches)) if any(matches) else _first_full_row(head)
         names, start = tuple(head[at]), at + 1
-    return Layout(names, start, request.locate(names))
+    return TableLayout(names, start, request.locate(names))
 
 
 def is_footer(row: Row, width: int) -> bool:

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
-from .values import cast_or_none, plain
+from .values import cast_or_none, normalized
 
-Moments = NDArray[np.datetime64]
+Timestamps = NDArray[np.datetime64]
 _NAIVE, _UTC = pa.timestamp("us"), pa.timestamp("us", "UTC")
-_NEVER = np.datetime64("NaT", "us")
-# Outside these lie the placeholders that systems write for no date.
+_NAT = np.datetime64("NaT", "us")
+# Dates outside this range are placeholders for a missing date.
 _EARLIEST, _LATEST = np.datetime64("1971-01-01", "us"), np.datetime64("2200-01-01", "us")
 _PARTS = (
     r"(?i)^(?P<date>.*?)(?:(?:T|_|,? +(?:at )?)(?P<h>[01]?\d|2[0-3]):(?P<m>[0-5]\d)"
@@ -50,12 +50,15 @@ _PERIODS = (
     "%b-%Y",
     "%b-%y",
 )
-AMBIGUOUS = "can be read in more than one order"
+
+
+class AmbiguousDatesError(FairkeepError):
+    """Nothing in the column shows whether the day or the month comes first."""
 
 
 @dataclass
 class TimestampParser:
-    """Reads one column, a stretch at a time, and remembers the order of its dates."""
+    """Reads one column, a batch at a time, and remembers the order of its dates."""
 
     column: str
     timezone: str = "UTC"
@@ -65,16 +68,16 @@ class TimestampParser:
     spelling: str | None = None
     """That order as a `date_format`."""
     has_days: bool = False
-    """Once a whole date has been read, a bare month or year is a date cut short."""
+    """Once a whole date has been read, a bare month or year counts as a truncated date."""
 
     def read(self, values: pa.Array) -> tuple[pa.Array, pa.Array]:
-        """The local time of each value, null if unreadable; and in UTC those that named a zone."""
-        moments, zoned = self._moments(plain(values, self.column))
+        """Local times, null if unreadable; and UTC instants for the values that name a zone."""
+        times, zoned = self._parse(normalized(values, self.column))
         if not self.has_days:
-            self.has_days = not np.isnat(moments).all()
-            moments = moments if self.has_days else _from_periods(plain(values, self.column))
-        known = (moments >= _EARLIEST) & (moments < _LATEST)
-        local = pa.array(moments, _NAIVE, mask=None if known.all() else ~known)
+            self.has_days = not np.isnat(times).all()
+            times = times if self.has_days else _from_periods(normalized(values, self.column))
+        known = (times >= _EARLIEST) & (times < _LATEST)
+        local = pa.array(times, _NAIVE, mask=None if known.all() else ~known)
         if not zoned.any():
             return local, pa.nulls(len(local), _NAIVE)
         instants = local if zoned.all() else pc.if_else(zoned, local, None)
@@ -83,7 +86,7 @@ class TimestampParser:
             local = pc.coalesce(there, local)
         return local, instants
 
-    def _moments(self, values: pa.Array) -> tuple[Moments, NDArray[np.bool_]]:
+    def _parse(self, values: pa.Array) -> tuple[Timestamps, NDArray[np.bool_]]:
         if values.type == pa.string() and not self.date_format:
             for kind in (_NAIVE, _UTC):
                 if (cast := cast_or_none(values, kind)) is not None:
@@ -91,36 +94,36 @@ class TimestampParser:
                     break
         if pa.types.is_timestamp(values.type) or pa.types.is_date(values.type):
             zoned = getattr(values.type, "tz", None) is not None
-            moments = values.cast(_UTC if zoned else _NAIVE, safe=False)
-            return moments.to_numpy(zero_copy_only=False), np.full(len(values), zoned)
+            times = values.cast(_UTC if zoned else _NAIVE, safe=False)
+            return times.to_numpy(zero_copy_only=False), np.full(len(values), zoned)
         if values.type != pa.string() and not self.date_format:
             return _from_numbers(values.cast(pa.float64(), safe=False).to_numpy(False))
         encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
-        moments, zoned = self._from_text(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+        times, zoned = self._from_text(pc.utf8_normalize(encoded.dictionary, "NFKC"))
         rows = encoded.indices.to_numpy()
-        return moments[rows], zoned[rows]
+        return times[rows], zoned[rows]
 
-    def _from_text(self, text: pa.Array) -> tuple[Moments, NDArray[np.bool_]]:
-        moments, zoned = np.full(len(text), _NEVER), np.zeros(len(text), dtype=bool)
+    def _from_text(self, text: pa.Array) -> tuple[Timestamps, NDArray[np.bool_]]:
+        times, zoned = np.full(len(text), _NAT), np.zeros(len(text), dtype=bool)
         if self.date_format:
             try:
                 given = pd.to_datetime(
                     text.to_pandas(), format=self.date_format, errors="coerce", utc=True
                 )
             except (ValueError, re.error):
-                raise FairkeepError('date_format is no format; write one like "%d/%m/%Y"') from None
-            moments = given.dt.tz_localize(None).to_numpy("datetime64[us]", copy=True)
+                raise FairkeepError('date_format is not valid; write one like "%d/%m/%Y"') from None
+            times = given.dt.tz_localize(None).to_numpy("datetime64[us]", copy=True)
             zoned[:] = "%z" in self.date_format.lower()
             order = "".join(re.findall("%([dmy])", self.date_format.replace("%Y", "%y")))
             self.order = order if order in ("dmy", "mdy", "ymd") else None
-        numeric = np.isnat(moments) & flags(pc.match_substring_regex(text, r"^\d+(\.\d+)?$"))
+        numeric = np.isnat(times) & flags(pc.match_substring_regex(text, r"^\d+(\.\d+)?$"))
         numbers = text.filter(numeric).cast(pa.float64()).to_numpy()
-        moments[numeric], zoned[numeric] = _from_numbers(numbers)
-        if (rest := np.isnat(moments) & ~numeric).any():
-            moments[rest], zoned[rest] = self._from_parts(text.filter(rest))
-        return moments, zoned
+        times[numeric], zoned[numeric] = _from_numbers(numbers)
+        if (rest := np.isnat(times) & ~numeric).any():
+            times[rest], zoned[rest] = self._from_parts(text.filter(rest))
+        return times, zoned
 
-    def _from_parts(self, text: pa.Array) -> tuple[Moments, NDArray[np.bool_]]:
+    def _from_parts(self, text: pa.Array) -> tuple[Timestamps, NDArray[np.bool_]]:
         compact = r"^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)"
         text = pc.replace_substring_regex(text, compact, r"\1-\2-\3T\4:\5:")
         found = pc.extract_regex(text, _PARTS)
@@ -137,16 +140,16 @@ class TimestampParser:
         seconds = (hour * 60 + number("m") - ahead) * 60 + number("s")
         dates = parts["date"].dictionary_encode()
         days = np.array(self._days(dates.dictionary.to_pylist()), dtype="datetime64[us]")
-        moments = np.add(days[dates.indices.to_numpy()], _microseconds(seconds))
+        times = np.add(days[dates.indices.to_numpy()], _microseconds(seconds))
         named = pc.utf8_upper(parts["us"])
         for zone in filter(None, named.unique().to_pylist()):
             rows = flags(pc.equal(named, zone))
-            moments[rows] = _in_utc(moments[rows], zone)
-        return moments, flags(pc.not_equal(parts["zone"], ""))
+            times[rows] = _in_utc(times[rows], zone)
+        return times, flags(pc.not_equal(parts["zone"], ""))
 
     def _days(self, texts: list[str]) -> list[date | None]:
         days: dict[str, date | None] = {}
-        open_to_doubt: dict[str, re.Match[str]] = {}
+        ambiguous: dict[str, re.Match[str]] = {}
         failures = 0
         for text in texts:
             if not (numbers := _THREE_NUMBERS.fullmatch(text)):
@@ -156,13 +159,13 @@ class TimestampParser:
             elif len(numbers[1]) == 4:
                 days[text] = _ordered(numbers, "ymd")
             else:
-                open_to_doubt[text] = numbers
-        if open_to_doubt:
-            order = self._settle(list(open_to_doubt.values()))
-            days |= {text: _ordered(numbers, order) for text, numbers in open_to_doubt.items()}
+                ambiguous[text] = numbers
+        if ambiguous:
+            order = self._infer_order(list(ambiguous.values()))
+            days |= {text: _ordered(numbers, order) for text, numbers in ambiguous.items()}
         return [days[text] for text in texts]
 
-    def _settle(self, dates: list[re.Match[str]]) -> str:
+    def _infer_order(self, dates: list[re.Match[str]]) -> str:
         if self.date_format and self.order:
             return self.order
         read = {order: [_ordered(d, order) for d in dates] for order in ("dmy", "mdy", "ymd")}
@@ -183,8 +186,9 @@ class TimestampParser:
             self.order, self.spelling = orders[0], formats[0]
         elif any(read[order] != read[orders[0]] for order in orders):
             choices = " or ".join(f'"{spelling}"' for spelling in formats)
-            raise FairkeepError(
-                f"the dates in the column {self.column!r} {AMBIGUOUS}; set date_format = {choices}"
+            raise AmbiguousDatesError(
+                f"the dates in the column {self.column!r} can be read in more than one order; "
+                f"set date_format = {choices}"
             )
         return orders[0]
 
@@ -212,7 +216,7 @@ def _named_month(text: str) -> date | None:
     return None
 
 
-def _in_utc(local: Moments, abbreviation: str) -> Moments:
+def _in_utc(local: Timestamps, abbreviation: str) -> Timestamps:
     """From a zone such as EST or EDT, or one such as ET that follows the season."""
     hours, zone = _US_ZONES[re.sub("[SD]?T$", "", abbreviation)]
     if abbreviation[-2] in "SD":
@@ -221,8 +225,8 @@ def _in_utc(local: Moments, abbreviation: str) -> Moments:
     return zoned.cast(_UTC).to_numpy(zero_copy_only=False)
 
 
-def _from_periods(values: pa.Array) -> Moments:
-    """Months or years, each as its first day, in whichever one spelling reads the most."""
+def _from_periods(values: pa.Array) -> Timestamps:
+    """Months or years, each as its first day, in the one format that parses the most values."""
     encoded = values.cast(pa.string()).fill_null("").dictionary_encode()
     text = encoded.dictionary.to_pandas()
     reads = [pd.to_datetime(text[:50], format=f, errors="coerce").count() for f in _PERIODS]
@@ -234,17 +238,17 @@ def _microseconds(seconds: NDArray[np.float64]) -> NDArray[np.timedelta64]:
     return np.rint(seconds * 1e6).astype(np.int64).astype("timedelta64[us]")
 
 
-def _from_numbers(numbers: NDArray[np.float64]) -> tuple[Moments, NDArray[np.bool_]]:
+def _from_numbers(numbers: NDArray[np.float64]) -> tuple[Timestamps, NDArray[np.bool_]]:
     """Epoch times in any unit, spreadsheet day numbers, and digits such as 20260131."""
-    moments = np.full(len(numbers), _NEVER)
+    times = np.full(len(numbers), _NAT)
     for unit in (1, 1e3, 1e6, 1e9):
         rows = (numbers >= 1e8 * unit) & (numbers < 1e10 * unit)
-        moments[rows] = np.datetime64("1970-01-01") + _microseconds(numbers[rows] / unit)
-    zoned = ~np.isnat(moments)
+        times[rows] = np.datetime64("1970-01-01") + _microseconds(numbers[rows] / unit)
+    zoned = ~np.isnat(times)
     rows = (numbers >= 30_000) & (numbers < 70_000)
-    moments[rows] = np.datetime64("1899-12-30") + _microseconds(np.rint(numbers[rows] * 86_400))
+    times[rows] = np.datetime64("1899-12-30") + _microseconds(np.rint(numbers[rows] * 86_400))
     for scale, spelling in ((1, "%Y%m%d"), (1e6, "%Y%m%d%H%M%S")):
         if (rows := (numbers >= 1.9e7 * scale) & (numbers < 2.2e7 * scale)).any():
             digits = numbers[rows].astype(np.int64).astype(str)
-            moments[rows] = pd.to_datetime(digits, format=spelling, errors="coerce").to_numpy()
-    return moments, zoned
+            times[rows] = pd.to_datetime(digits, format=spelling, errors="coerce").to_numpy()
+    return times, zoned
