@@ -15,7 +15,7 @@ from .text import MAX_LINE, TextBlock, joined
 _QUOTED = '"[^"]*(?:""[^"]*)*'
 """A quoted field, up to its closing quote."""
 _SPARE_FIELDS = 20
-"""How far past the table's width a record is followed, which keeps the search linear."""
+"""How far past the table's width a record is followed, which keeps the search bounded."""
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,13 @@ def split_records(block: TextBlock, delimiter: str, width: int, *, final: bool) 
             continue
         match = multiline.match(text, offsets[at])
         record = match[0] if match and len(match[0]) <= MAX_LINE else ""
-        is_open, count = match and match["open"] is not None, record.count("\n")
-        if record and is_open and not final:
-            texts, pending = texts[:at], block.after(block.first + at - 1)
-            break
-        if (
-            record
-            and not is_open
-            and not _are_rows(texts[at : at + min(count, 4)], delimiter, width)
-        ):
+        if match and match["open"] is not None:
+            if record and not final:
+                texts, pending = texts[:at], block.after(block.first + at - 1)
+                break
+            record = ""
+        count = record.count("\n")
+        if record and not _are_rows(texts[at : at + min(count, 4)], delimiter, width):
             texts[at : at + count] = [record] + [""] * (count - 1)
         else:
             texts[at] = ""
