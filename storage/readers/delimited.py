@@ -1,10 +1,11 @@
 """Reads CSV, TSV and other delimited text with Arrow, keeping every column as text."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,9 +23,19 @@ from .text import MAX_LINE, TextBlock, joined, read_blocks
 _DELIMITERS = ",;\t|"
 
 
+class _ParsedCsv(NamedTuple):
+    table: pa.Table
+    indices: NDArray[np.intp]
+    """The index of each row's record."""
+    rejected: dict[int, int]
+    """By index, the number of fields of each record that has too few or too many."""
+    misquoted: bool
+    """Whether quotes merged some records, or a quote follows a space and was taken as text."""
+
+
 def read_delimited(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
     blocks = read_blocks(stream)
-    first = next((block for block in blocks if not joined(block.lines).isspace()), None)
+    first = next((block for block in blocks if re.search(rb"\S", joined(block.lines))), None)
     if first is None:
         return
     try:
@@ -54,12 +65,8 @@ def read_delimited(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch
 
 def _parse(
     records: pa.StringArray, delimiter: str, width: int, places: Sequence[int]
-) -> tuple[pa.Table, NDArray[np.intp], dict[int, int]]:
-    """The columns at `places`, the index of each row's record, and the rejected records.
-
-    A record is rejected unless it has `width` fields. Its index then maps to its number of fields.
-    The table ends with one extra row, unless quotes have merged some records.
-    """
+) -> _ParsedCsv:
+    """The columns at `places` of the records that have `width` fields, and one blank row more."""
     indices, rejected = np.flatnonzero(pc.binary_length(records).to_numpy() > 1), {}
 
     def reject(row: Any) -> str:
@@ -69,8 +76,9 @@ def _parse(
     # Arrow would drop a byte-order mark that starts the text, so an empty line goes first.
     # A blank row goes last, which a quote left open on the last line would absorb.
     data = b"".join([b"\n", joined(records), f" {delimiter * (width - 1)}\n".encode()])
+    has_quotes = b'"' in data
     # Small blocks parse faster, but Arrow fails where a quoted field runs from one to the next.
-    block_size = len(data) + 1 if b'"' in data else 4 * MAX_LINE
+    block_size = len(data) + 1 if has_quotes else 4 * MAX_LINE
     wanted = list(map(str, places))
     table = pyarrow.csv.read_csv(
         pa.py_buffer(data),
@@ -88,7 +96,9 @@ def _parse(
         ),
     )
     widths = {int(indices[row]): fields for row, fields in rejected.items()}
-    return table, np.delete(indices, list(rejected)) if rejected else indices, widths
+    indices = np.delete(indices, list(rejected)) if rejected else indices
+    spaced = has_quotes and f"{delimiter} ".encode() in data and b' "' in data
+    return _ParsedCsv(table, indices, widths, misquoted=spaced or len(table) <= len(indices))
 
 
 @lru_cache(maxsize=8)  # A feed's files mostly share one header.
@@ -97,7 +107,7 @@ def _cells(record: str, delimiter: str) -> Row:
     if '"' not in record or record.count(delimiter) > MAX_COLUMNS:
         return [cell.lstrip(" ") for cell in record.rstrip("\n").split(delimiter, MAX_COLUMNS)]
     records, width = pa.array([record]), record.count(delimiter) + 1
-    table, _, rejected = _parse(records, delimiter, width, range(width))
+    table, _, rejected, _ = _parse(records, delimiter, width, range(width))
     if rejected:  # Some of its delimiters are inside quotes.
         table, *_ = _parse(records, delimiter, rejected[0], range(rejected[0]))
     return [column[0].as_py() or "" for column in table.columns]
@@ -132,32 +142,31 @@ def _read_block(
     """The block's rows, and its last lines if they end inside a quoted field."""
     width = len(layout.names)
     places = sorted({at for copies in layout.places.values() for at in copies})
-    records, text = CsvRecords(block.lines), joined(block.lines)
-    table, indices, rejected = _parse(records.texts, delimiter, width, places)
-    # Each line is a record, unless Arrow merged some or met a quote after a space.
-    spaced = f"{delimiter} ".encode()
-    if b'"' in text and (len(table) <= len(indices) or (spaced in text and b' "' in text)):
+    records = CsvRecords(block.lines)
+    parsed = _parse(records.texts, delimiter, width, places)
+    if parsed.misquoted:
         records = split_records(block, delimiter, width, final=final)
-        table, indices, rejected = _parse(records.texts, delimiter, width, places)
+        parsed = _parse(records.texts, delimiter, width, places)
     texts = records.texts
-    if resized := _resized(texts, rejected, delimiter, layout):
+    if resized := _resized(texts, parsed.rejected, delimiter, layout):
         texts = pa.array([resized.get(at, old) for at, old in enumerate(texts.to_pylist())])
-        table, indices, rejected = _parse(texts, delimiter, width, places)
+        parsed = _parse(texts, delimiter, width, places)
 
+    table, indices, rejected, _ = parsed
     is_data = _is_data(texts, delimiter, width)
     bad_lines = [(line, "a quote is not closed") for line in records.unclosed] + [
         (block.first + at, f"too {'few' if fields < width else 'many'} fields")
         for at, fields in rejected.items()
         if is_data[at]
     ]
-    table = table[: len(indices)]
-    like_header = pc.equal(pc.utf8_ltrim(table.column(0), " "), layout.names[places[0]])
+    rows = table.combine_chunks().to_batches()[0][: len(indices)]
+    like_header = pc.equal(pc.utf8_ltrim(rows.column(0), " "), layout.names[places[0]])
     for at in indices[flags(like_header)]:
         is_data[at] &= tuple(_cells(texts[at].as_py(), delimiter)) != layout.names
     keep = is_data[indices]
-    table = table if keep.all() else table.filter(keep)
+    rows = rows if keep.all() else rows.filter(keep)
     columns = {
-        name: deduplicated_column(name, [table[str(at)].combine_chunks() for at in copies])
+        name: deduplicated_column(name, [rows.column(str(at)) for at in copies])
         for name, copies in layout.places.items()
     }
     return RawBatch(

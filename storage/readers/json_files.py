@@ -140,7 +140,7 @@ def _read_uniform(block: TextBlock, request: ReadRequest) -> RawBatch | None:
         used = [names[at] for places in request.locate(names).values() for at in places]
     except (ValueError, AttributeError, RecursionError):
         return None
-    text = joined(block.lines)
+    text = bytes(joined(block.lines))
     for whole_numbers in (pa.int64(), pa.float64()):
         kinds = {bool: pa.bool_(), int: whole_numbers, float: pa.float64()}
         types = {name: kinds.get(type(sample[name]), pa.string()) for name in used}

@@ -30,7 +30,7 @@ class CsvRecords:
 
 def split_records(block: TextBlock, delimiter: str, width: int, *, final: bool) -> CsvRecords:
     """The block's records, for a table of `width` columns. `final` says that no block follows."""
-    text, sep = joined(block.lines).decode(), re.escape(delimiter)
+    text, sep = str(joined(block.lines), "utf-8"), re.escape(delimiter)
     if '"' not in text:
         return CsvRecords(block.lines)
     cell = f'(?: *{_QUOTED}"(?:[^"{sep}][^{sep}]*)?| *(?:[^ "{sep}][^{sep}]*)?)'

@@ -37,11 +37,11 @@ class TextBlock:
         return replace(self, lines=self.lines[skipped:], first=self.first + skipped)
 
 
-def joined(lines: pa.StringArray) -> bytes:
-    """The lines as one UTF-8 text."""
+def joined(lines: pa.StringArray) -> memoryview:
+    """The lines as one UTF-8 text, without a copy."""
     _, offsets, data = lines.buffers()
     start, end = np.frombuffer(offsets, np.int32)[[lines.offset, lines.offset + len(lines)]]
-    return data[start:end].to_pybytes()
+    return memoryview(data)[start:end]
 
 
 def decode(data: bytes) -> str:
@@ -75,7 +75,8 @@ def read_blocks(stream: IO[bytes]) -> Iterator[TextBlock]:
 
 
 def _split_lines(text: bytes) -> pa.StringArray:
-    offsets = np.flatnonzero(np.frombuffer(b"\n" + text, np.uint8) == ord("\n")).astype(np.int32)
+    line_feeds = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")).astype(np.int32)
+    offsets = np.concatenate([[0], line_feeds + 1], dtype=np.int32)
     if np.diff(offsets).max() > MAX_LINE + 1:
         raise FairkeepError(_LONG_LINE)
     return pa.StringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
