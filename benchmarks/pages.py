@@ -79,7 +79,7 @@ def play(folder: Path) -> None:
                 policy = load_policy(monitor.policies)
     # Nightly runs write more entries than these few do. One for every night is a generous bound.
     with recording(monitor) as recorder:
-        while len(recorder.links) < LEDGER_ENTRIES:
+        while len(recorder.stored) < LEDGER_ENTRIES:
             recorder.note(Reminded(reason="Still open."))
 
 
@@ -127,7 +127,9 @@ def main() -> None:
         fresh = partial(Snapshot, settings.monitor("hiring"))
         played = fresh()
         *_, change = played.record.changes.values()
-        print(f"\n{played.status.rows:,} decisions, {len(played.links):,} ledger entries\n")
+        print(
+            f"\n{played.status.rows:,} decisions, {len(played.stored_entries):,} ledger entries\n"
+        )
         print(f"{'milliseconds':<34}{'first':>8}{'median':>8}{'worst':>8}")
         pages = {
             "overview": "/",

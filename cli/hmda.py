@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..storage.readers.sheet import column_key
+from ..storage.readers.columns import column_key
 
 _ATTRIBUTES = (
     {"derived race": [], "applicant race 1": [6, 7]},

@@ -62,9 +62,9 @@ def init(file: str, config: Path | None, name: str | None, header: str | None, *
       fairkeep init logs/2026-03-04.csv --decision hired --favorable yes --group race --group sex
     """
     from ..settings import load_settings
+    from ..storage.readers.columns import column_key
     from ..storage.readers.files import list_files
-    from ..storage.readers.profile import ids_return, survey
-    from ..storage.readers.sheet import column_key
+    from ..storage.readers.profile import ids_return, profile_columns
     from .hmda import hmda_options
 
     path = config_path(config)
@@ -73,7 +73,7 @@ def init(file: str, config: Path | None, name: str | None, header: str | None, *
     if not (files := list_files([file], Path.cwd())):
         raise FairkeepError(f"no file matches {file}; name a log of decisions")
     names = [name.strip() for name in header.split(",")] if header else None
-    rows, columns = survey(files[-1].address, names, told["date_format"])
+    rows, columns = profile_columns(files[-1].address, names, told["date_format"])
 
     actions = next((c.values for c in columns if column_key(c.name) == "action taken"), ())
     if hmda := hmda_options([column.name for column in columns], actions):
@@ -130,8 +130,8 @@ class SettingsDraft:
         named = {part: self._named(part) for part in parts}
         if time := self._one("time", named["time"], '"..."  # the column with its date or time'):
             self.set("date_format", time.date_format)
-            if time.doubt:
-                self._ask("date_format", f'"..."  # {time.doubt}')
+            if time.date_error:
+                self._ask("date_format", f'"..."  # {time.date_error}')
         self._id(named, time)
         groups = named["groups"] or self._suggested("groups")
         if groups:
@@ -186,7 +186,7 @@ class SettingsDraft:
         self.open.append(key)
 
     def _named(self, part: str) -> list[ColumnProfile]:
-        from ..storage.readers.sheet import locate
+        from ..storage.readers.columns import locate
 
         given = self.told[part]
         try:

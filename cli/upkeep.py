@@ -51,7 +51,7 @@ def test_alert(settings: Settings) -> None:
 def quarantine(settings: Settings, name: str, corrections: bool, limit: int) -> None:
     """List the bad rows, by file, line and cause.
 
-    Mend a row in its file, and the next run takes it in.
+    Correct a row in its file, and the next run takes it in.
 
     \b
     Example:

@@ -30,7 +30,7 @@ def write_report(view: MonitorView | ChangeView, out: Path, audit_pack: bool = F
         settings = recorded.settings if recorded else {}
         pack = {"settings": settings, "recorded": recorded}
         files["ledger.csv"] = ledger_table(snapshot.record.entries).csv()
-        files["ledger.jsonl"] = as_json_lines(snapshot.links)
+        files["ledger.jsonl"] = as_json_lines(snapshot.stored_entries)
         files["settings.json"] = json.dumps(settings, indent=2, ensure_ascii=False).encode()
     style = (STATIC / "style.css").read_text(encoding="utf-8")
     page = render(

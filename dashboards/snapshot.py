@@ -39,24 +39,24 @@ class Snapshot:
         return self._read(read_drift)
 
     @cached_property
-    def links(self) -> list[StoredEntry]:
+    def stored_entries(self) -> list[StoredEntry]:
         return self._read(published_entries) or []
 
     @cached_property
     def record(self) -> Record:
-        return Record.of(self.links)
+        return Record.of(self.stored_entries)
 
     @cached_property
     def faults(self) -> list[str]:
         """How the published ledger and the policy files differ from what was written."""
-        if self.links and not faults_of(self.monitor, self.links):
+        if self.stored_entries and not faults_of(self.monitor, self.stored_entries):
             return []
         # A writer replaces these files one after another, so a fault counts only if it lasts.
-        time.sleep(_PUBLISHING_SECONDS if self.links else 0)
-        links = self._read(published_entries)
-        if links is None:
+        time.sleep(_PUBLISHING_SECONDS if self.stored_entries else 0)
+        stored_entries = self._read(published_entries)
+        if stored_entries is None:
             return ["ledger.jsonl was altered, and cannot be read"]
-        if faults := faults_of(self.monitor, links):
+        if faults := faults_of(self.monitor, stored_entries):
             return faults
         return [] if self.status.intact else ["the last run found the store's ledger altered"]
 

@@ -14,7 +14,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 Missing = tuple[str, ...] | None
 """A monitor's own spellings of no value; None for the usual ones."""
-Spread = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+Executor = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 """An executor: `map`, or an equivalent that runs on a cluster and keeps the order."""
 
 UNKNOWN = -1

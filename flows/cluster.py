@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, cast
 
-from ..fairness.data import Spread
+from ..fairness.data import Executor
 from ..fairness.errors import FairkeepError
 from ..tasks.failures import without_rows
 
 
 @contextmanager
-def executor(address: str | None) -> Iterator[Spread]:
+def executor(address: str | None) -> Iterator[Executor]:
     """A `map` that runs on the cluster at `address`, or the plain one where there is none."""
     if address is None:
         yield map

@@ -172,22 +172,22 @@ def _raise(
 ) -> None:
     """Records and announces an open alarm, if it is news or shows that a live policy has failed."""
     incident = recorder.record.open_incident(Problem.BREACH)
-    told = [
+    recorded = [
         entry
         for entry in (incident.alarms(figures.era) if incident else [])
         if entry.definition is found.definition and not _cleared_since(entry, figures.watch)
     ]
-    named = [group for entry in told for group in entry.groups]
+    named = [group for entry in recorded for group in entry.groups]
     in_breach = (alarm, *alarm.joined) if alarm else ()
     fresh = [each for each in in_breach if not any(map(each.group.is_part_of, named))]
     failed = on_trial if on_trial and on_trial.allows(Ineffective) else None
-    if told and not fresh and not failed:
+    if recorded and not fresh and not failed:
         return
 
     news = [each.sentence for each in fresh[:_GROUPS_NAMED]] or [found.reason]
     if more := len(fresh[_GROUPS_NAMED:]):
         news.append(f"Further groups in breach: {more}.")
-    explained = alarm and alarm is figures.watch.open_alarms[0] and (not told or alarm in fresh)
+    explained = alarm and alarm is figures.watch.open_alarms[0] and (not recorded or alarm in fresh)
     explanation = figures.explanation if explained else None
     cause = explanation.sentence if explanation else None
 
@@ -196,7 +196,7 @@ def _raise(
     entry = recorder.note(
         replace(found, reason=news[0], incident=id, cause=cause, explanation=explanation)
     )
-    title = "the breach has spread" if told else "fairness breach"
+    title = "the breach has spread" if recorded else "fairness breach"
     if failed:
         entry = recorder.note(Ineffective(reason=found.reason, incident=id, change=failed.id))
         title = f"{failed.id} did not work, and the breach is open again"

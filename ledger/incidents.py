@@ -65,11 +65,11 @@ def remind(recorder: Recorder, alarm: str) -> None:
 
 
 def remind_of(recorder: Recorder, incident: Incident, *lines: str) -> None:
-    told = incident.last(Reminded, Proposed, type(incident.raised)) or incident.raised
-    if incident.muted and told.seq < incident.muted.seq:
+    recorded = incident.last(Reminded, Proposed, type(incident.raised)) or incident.raised
+    if incident.muted and recorded.seq < incident.muted.seq:
         due = incident.snoozed_until and recorder.as_of >= incident.snoozed_until
     else:
-        due = _overdue(recorder, told.as_of) and incident.state is not Stage.ACKNOWLEDGED
+        due = _overdue(recorder, recorded.as_of) and incident.state is not Stage.ACKNOWLEDGED
     if due:
         entry = recorder.note(Reminded(reason="Still open.", incident=incident.id))
         quiet = f"To stop reminders: fairkeep acknowledge {incident.id} --reason TEXT"

@@ -106,8 +106,8 @@ class Incident(Subject):
 
     def causes(self, before: Entry | None = None) -> set[str]:
         """The troubles that the team has been told of, in all or before an entry."""
-        told = self.all(Opened, Worsened)
-        return {cause for e in told if not before or e.seq < before.seq for cause in e.causes}
+        recorded = self.all(Opened, Worsened)
+        return {cause for e in recorded if not before or e.seq < before.seq for cause in e.causes}
 
     def alarms(self, period: PolicyPeriod) -> list[AlarmRaised]:
         return [entry for entry in self.all(AlarmRaised) if entry.era == period]

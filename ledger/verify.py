@@ -19,35 +19,35 @@ def verify(monitor: Monitor, witness: str | None = None) -> tuple[list[str], cha
         return faults_of(monitor, []), chain.Head()
     catch_up(monitor, RUN_PATIENCE)
     with open_store(monitor) as con:
-        links = chain.stored_entries(con)
-        faults = faults_of(monitor, links)
+        entries = chain.stored_entries(con)
+        faults = faults_of(monitor, entries)
         try:
             copy = chain.published_entries(monitor)
         except FairkeepError:
             copy = None
         head = chain.noted_head(monitor) or chain.Head()
     # The copy may lag behind the store after a kill, but it is written before the head.
-    if not faults and (copy is None or copy != links[: max(len(copy), head.seq)]):
+    if not faults and (copy is None or copy != entries[: max(len(copy), head.seq)]):
         faults.append("ledger.jsonl differs from the ledger in the store")
-    if witness and witness not in {link.hash for link in links}:
+    if witness and witness not in {stored.hash for stored in entries}:
         faults.append("no ledger entry has the given hash")
-    return faults, chain.head_of(links)
+    return faults, chain.head_of(entries)
 
 
-def faults_of(monitor: Monitor, links: Sequence[StoredEntry]) -> list[str]:
+def faults_of(monitor: Monitor, entries: Sequence[StoredEntry]) -> list[str]:
     """The faults of a ledger, stored or published, and of the policies that it names."""
-    if faults := ledger_faults(monitor, links):
+    if faults := ledger_faults(monitor, entries):
         return faults
-    record = Record.of(links)
+    record = Record.of(entries)
     faults = [
         fault for change in record.changes.values() for fault in policy_faults(monitor, change)
     ]
     return faults + export_faults(monitor, record)
 
 
-def ledger_faults(monitor: Monitor, links: Sequence[StoredEntry]) -> list[str]:
-    unreadable = (link.seq for link in links if decode(link.entry) is None)
-    return chain.chain_faults(links, chain.noted_head(monitor)) or [
+def ledger_faults(monitor: Monitor, entries: Sequence[StoredEntry]) -> list[str]:
+    unreadable = (stored.seq for stored in entries if decode(stored.entry) is None)
+    return chain.chain_faults(entries, chain.noted_head(monitor)) or [
         f"ledger entry {seq} cannot be read" for seq in unreadable
     ]
 

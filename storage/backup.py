@@ -19,7 +19,7 @@ from .ingest.settings_changes import adapt
 from .ingest.withdrawal import remove_withdrawn
 from .last_run import load_last_run, outdated, save_last_run
 from .locks import exclusive
-from .metadata import load_basis, save_basis
+from .metadata import load_metadata, save_metadata
 from .published import mark_unpublished, to_json, write_file
 from .removals import NAME, add_removals, note_backup, read_removals
 from .retention import expire
@@ -85,14 +85,14 @@ def restore(monitor: Monitor, source: Path) -> int:
                 with transaction(con):
                     migrate(con, store.name)
                 with transaction(con):
-                    links = chain.stored_entries(con)
-                    later = _later_entries(monitor, links)
-                    for link in later:
-                        chain.store_entry(con, link)
+                    entries = chain.stored_entries(con)
+                    later = _later_entries(monitor, entries)
+                    for stored in later:
+                        chain.store_entry(con, stored)
                     if _repeat_removals(con, monitor, [folder, monitor.folder]) or later:
                         _outdate(con)
             mark_unpublished(monitor)
-            _set_ledger(monitor, [*links, *later])
+            _set_ledger(monitor, [*entries, *later])
             own = [name for name in (NAME, "backups.json") if (monitor.folder / name).exists()]
             _copy_folder(folder, monitor.folder, "ledger.*", "current.json", *own)
             replace_store(monitor, staged)
@@ -101,7 +101,7 @@ def restore(monitor: Monitor, source: Path) -> int:
     return len(later)
 
 
-def _later_entries(monitor: Monitor, links: list[StoredEntry]) -> list[StoredEntry]:
+def _later_entries(monitor: Monitor, entries: list[StoredEntry]) -> list[StoredEntry]:
     """The entries that the monitor's folder holds beyond the backup's, if they verify."""
     head = chain.noted_head(monitor)
     for name in (chain.COPY, chain.LAST_WHOLE):
@@ -109,8 +109,8 @@ def _later_entries(monitor: Monitor, links: list[StoredEntry]) -> list[StoredEnt
             copy = chain.published_entries(monitor, name)
             if not copy or chain.chain_faults(copy, head or chain.head_of(copy)):
                 continue
-            if copy[: len(links)] == links[: len(copy)]:
-                return copy[len(links) :]
+            if copy[: len(entries)] == entries[: len(copy)]:
+                return copy[len(entries) :]
             break
     else:
         return []
@@ -120,31 +120,34 @@ def _later_entries(monitor: Monitor, links: list[StoredEntry]) -> list[StoredEnt
     )
 
 
-def _set_ledger(monitor: Monitor, links: list[StoredEntry]) -> None:
+def _set_ledger(monitor: Monitor, entries: list[StoredEntry]) -> None:
     """Makes these the published entries. A copy that says anything else is kept aside."""
-    content = chain.as_json_lines(links)
+    content = chain.as_json_lines(entries)
     for copy in (monitor.folder / chain.COPY, monitor.folder / chain.LAST_WHOLE):
         if copy.exists() and not content.startswith(copy.read_bytes()):
             copy.rename(copy.with_stem(f"{copy.stem}.replaced-{datetime.now(UTC):%Y%m%dT%H%M%S}"))
         copy.unlink(missing_ok=True)
     write_file(monitor.folder / chain.COPY, content)
-    write_file(monitor.folder / "ledger.head", to_json(chain.head_of(links)))
+    write_file(monitor.folder / "ledger.head", to_json(chain.head_of(entries)))
 
 
 def _repeat_removals(con: DuckDBPyConnection, monitor: Monitor, folders: Sequence[Path]) -> bool:
     """Removes from the store what the folders' lists name. Says whether there was any."""
-    basis = load_basis(con)
+    metadata = load_metadata(con)
     lists = [removals for folder in folders if (removals := read_removals(folder))]
     kept_from = max((each.kept_from for each in lists if each.kept_from), default=None)
-    if not sum(add_removals(con, each) for each in lists) and kept_from == basis.kept_from:
+    if not sum(add_removals(con, each) for each in lists) and kept_from == metadata.kept_from:
         return False
     recount(
-        con, monitor, basis, DirtyDays(adapt(con, monitor, basis, basis.today or monitor.today()))
+        con,
+        monitor,
+        metadata,
+        DirtyDays(adapt(con, monitor, metadata, metadata.today or monitor.today())),
     )
-    remove_withdrawn(con, monitor, basis)
-    erase_forgotten(con, monitor, basis)
-    expire(con, monitor, basis, kept_from)
-    save_basis(con, basis)
+    remove_withdrawn(con, monitor, metadata)
+    erase_forgotten(con, monitor, metadata)
+    expire(con, monitor, metadata, kept_from)
+    save_metadata(con, metadata)
     return True
 
 

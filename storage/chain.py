@@ -45,8 +45,8 @@ class _Position:
     previous: str
 
 
-def as_json_lines(links: Sequence[StoredEntry]) -> bytes:
-    return b"".join(to_json(link) + b"\n" for link in links)
+def as_json_lines(entries: Sequence[StoredEntry]) -> bytes:
+    return b"".join(to_json(stored) + b"\n" for stored in entries)
 
 
 def digest(text: str) -> str:
@@ -57,9 +57,9 @@ def append(con: DuckDBPyConnection, seq: int, text: str) -> StoredEntry:
     return store_entry(con, StoredEntry(seq, text, digest(text)))
 
 
-def store_entry(con: DuckDBPyConnection, link: StoredEntry) -> StoredEntry:
-    con.execute("INSERT INTO ledger VALUES (?, ?, ?)", [link.seq, link.entry, link.hash])
-    return link
+def store_entry(con: DuckDBPyConnection, stored: StoredEntry) -> StoredEntry:
+    con.execute("INSERT INTO ledger VALUES (?, ?, ?)", [stored.seq, stored.entry, stored.hash])
+    return stored
 
 
 def stored_entries(con: DuckDBPyConnection) -> list[StoredEntry]:
@@ -75,14 +75,14 @@ def published_entries(monitor: Monitor, name: str = COPY) -> list[StoredEntry]:
         return [from_json(StoredEntry, line) for line in lines]
 
 
-def _position(link: StoredEntry) -> _Position | None:
+def _position(stored: StoredEntry) -> _Position | None:
     with suppress(ValidationError):
-        return from_json(_Position, link.entry)
+        return from_json(_Position, stored.entry)
     return None
 
 
-def head_of(links: Sequence[StoredEntry]) -> Head:
-    return Head(links[-1].seq, links[-1].hash) if links else Head()
+def head_of(entries: Sequence[StoredEntry]) -> Head:
+    return Head(entries[-1].seq, entries[-1].hash) if entries else Head()
 
 
 def noted_head(monitor: Monitor) -> Head | None:
@@ -92,42 +92,44 @@ def noted_head(monitor: Monitor) -> Head | None:
         return None
 
 
-def chain_faults(links: Sequence[StoredEntry], head: Head | None) -> list[str]:
+def chain_faults(entries: Sequence[StoredEntry], head: Head | None) -> list[str]:
     """How the ledger differs from what was written; empty when it is whole."""
     before = Head()
-    for link in links:
-        if link.seq != before.seq + 1:
+    for stored in entries:
+        if stored.seq != before.seq + 1:
             return [f"ledger entry {before.seq + 1} is missing or out of place"]
-        position = _position(link)
-        if digest(link.entry) != link.hash or not position or position.seq != link.seq:
-            return [f"ledger entry {link.seq} was altered"]
+        position = _position(stored)
+        if digest(stored.entry) != stored.hash or not position or position.seq != stored.seq:
+            return [f"ledger entry {stored.seq} was altered"]
         if position.previous != before.hash:
-            return [f"ledger entry {link.seq} does not follow the one before; one was altered"]
-        before = Head(link.seq, link.hash)
+            return [f"ledger entry {stored.seq} does not follow the one before; one was altered"]
+        before = Head(stored.seq, stored.hash)
     if head is None:
         return (
-            ["ledger.head is missing or damaged, so the ledger's end is unproven"] if links else []
+            ["ledger.head is missing or damaged, so the ledger's end is unproven"]
+            if entries
+            else []
         )
     # The head may lag: a run can be killed between its commit and noting the new head.
-    if head.seq > len(links):
-        return [f"the ledger ends at entry {len(links)}, but {head.seq} entries were written"]
-    if head_of(links[: head.seq]) != head:
+    if head.seq > len(entries):
+        return [f"the ledger ends at entry {len(entries)}, but {head.seq} entries were written"]
+    if head_of(entries[: head.seq]) != head:
         return [f"the ledger was rewritten at or before entry {head.seq}"]
     return []
 
 
-def publish_entries(monitor: Monitor, links: Sequence[StoredEntry]) -> bool:
+def publish_entries(monitor: Monitor, entries: Sequence[StoredEntry]) -> bool:
     """Copies the ledger out for readers, and says whether it is whole.
 
     The head of a damaged ledger stays where it was, so that later runs do not cover the damage,
     and the copy from before the damage is set aside.
     """
     head = noted_head(monitor)
-    whole = not chain_faults(links, head)
+    whole = not chain_faults(entries, head)
     copy, kept = monitor.folder / COPY, monitor.folder / LAST_WHOLE
     if not whole and copy.exists() and not kept.exists():
         write_file(kept, copy.read_bytes())
-    write_file(copy, as_json_lines(links))
-    if whole and head != head_of(links):
-        write_file(monitor.folder / "ledger.head", to_json(head_of(links)))
+    write_file(copy, as_json_lines(entries))
+    if whole and head != head_of(entries):
+        write_file(monitor.folder / "ledger.head", to_json(head_of(entries)))
     return whole

@@ -71,44 +71,46 @@ def within(spans: Sequence[Span], column: str = "time") -> str:
     return f"({' OR '.join(ranges)})"
 
 
-def selected_by_score(monitor: Monitor, basis: StoreMetadata) -> str:
+def selected_by_score(monitor: Monitor, metadata: StoreMetadata) -> str:
     """Who is selected, where the log has no decision."""
     if monitor.decision:
         return "NULL::BOOLEAN"
     if not monitor.cutoff:
-        return f"score {'<' if basis.favorable == 'low' else '>'} {_number(basis.median or 0.0)}"
+        return (
+            f"score {'<' if metadata.favorable == 'low' else '>'} {_number(metadata.median or 0.0)}"
+        )
     if monitor.cutoff.at_least is not None:
         return f"score >= {_number(monitor.cutoff.at_least)}"
     return f"score <= {_number(monitor.cutoff.at_most)}"
 
 
 def recount(
-    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, stale: DirtyDays
+    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, dirty: DirtyDays
 ) -> int:
     """Brings the counts up to date, and returns the number of days recounted."""
-    floor = basis.kept_from or date.min
-    stale.days = {day for day in stale.days if day >= floor}
-    if not stale.everything and not stale.days:
+    floor = metadata.kept_from or date.min
+    dirty.days = {day for day in dirty.days if day >= floor}
+    if not dirty.everything and not dirty.days:
         return 0
-    if stale.everything or not basis.anchor_end or min(stale.days) <= basis.anchor_end:
-        stale.everything |= _anchor(con, monitor, basis)
-    spans = [(floor, date.max)] if stale.everything else _spans(stale.days)
+    if dirty.everything or not metadata.anchor_end or min(dirty.days) <= metadata.anchor_end:
+        dirty.everything |= _anchor(con, monitor, metadata)
+    spans = [(floor, date.max)] if dirty.everything else _spans(dirty.days)
     labels = ", ".join(map(quoted, label_fields(monitor)))
     for table in ("counts", "histogram"):
         con.execute(f"DELETE FROM {table} WHERE {within(spans, 'day')}")
-    cells = _cells(con, monitor, basis, spans)
+    cells = _cells(con, monitor, metadata, spans)
     if monitor.score:
         con.execute(f"INSERT INTO histogram BY NAME {cells} ORDER BY day")
         cells = f"""SELECT day, selected, {labels}, sum(n) AS n, sum(first) AS first
             FROM histogram WHERE {within(spans, "day")} GROUP BY ALL"""
     con.execute(f"INSERT INTO counts BY NAME {cells} ORDER BY day")
-    count_labels(con, monitor, basis)
+    count_labels(con, monitor, metadata)
     return scalar(con, f"SELECT count(DISTINCT day) FROM counts WHERE {within(spans, 'day')}")
 
 
-def count_labels(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> None:
+def count_labels(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) -> None:
     query = "SELECT {0}, sum(n) FROM counts WHERE {0} IS NOT NULL GROUP BY 1 ORDER BY 1"
-    basis.labels = {
+    metadata.labels = {
         name: dict(con.execute(query.format(quoted(name))).fetchall())
         for name in label_fields(monitor)
     }
@@ -123,7 +125,7 @@ def _spans(days: set[date]) -> list[Span]:
     return list(zip(ends[::2], ends[1::2], strict=True))
 
 
-def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> bool:
+def _anchor(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) -> bool:
     """Fixes the score bins, the median and the feature types from the log's first decisions.
 
     Returns whether the score bins or the median changed.
@@ -135,26 +137,28 @@ def _anchor(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> 
     ).fetchnumpy()
     scores = np.asarray(first["score"], dtype=float)
     full = len(scores) == ANCHOR_ROWS
-    basis.anchor_end = np.asarray(first["time"], "datetime64[D]")[-1].item() if full else None
+    metadata.anchor_end = np.asarray(first["time"], "datetime64[D]")[-1].item() if full else None
 
-    early, basis.is_text = within([(date.min, basis.anchor_end or date.max)]), {}
+    early, metadata.is_text = within([(date.min, metadata.anchor_end or date.max)]), {}
     if names := list(map(feature_column, monitor.features)):
         kinds = [f"[count({quoted(name)}), count({quoted(f'text of {name}')})]" for name in names]
         held = scalar(con, f"SELECT [{', '.join(kinds)}] FROM decisions WHERE {early}")
-        basis.is_text = {name: is_text(*n) for name, n in zip(names, held, strict=True) if any(n)}
+        metadata.is_text = {
+            name: is_text(*n) for name, n in zip(names, held, strict=True) if any(n)
+        }
 
-    before = basis.edges, basis.median
+    before = metadata.edges, metadata.median
     # Once days have expired their bins are final, so the other days keep the same ones.
-    if monitor.score and len(scores) and not (basis.kept_from and basis.edges):
+    if monitor.score and len(scores) and not (metadata.kept_from and metadata.edges):
         by_median = not (monitor.decision or monitor.cutoff) and len(scores) >= _TELLING_ROWS
-        low = basis.favorable == "low"
+        low = metadata.favorable == "low"
         if by_median and np.median(scores) == (best := scores.min() if low else scores.max()):
             raise FairkeepError(
                 f"most of {monitor.score!r} is the best score, so nobody is beyond the median; "
                 f"use cutoff = {{ {'at_most' if low else 'at_least'} = {best:g} }}"
             )
-        basis.edges, basis.median = _edges(scores), float(np.median(scores))
-    return before != (basis.edges, basis.median)
+        metadata.edges, metadata.median = _edges(scores), float(np.median(scores))
+    return before != (metadata.edges, metadata.median)
 
 
 def _edges(scores: Floats) -> tuple[float, ...]:
@@ -188,7 +192,7 @@ def without_unknown(values: pd.Series, name: str, monitor: Monitor) -> pd.Series
 
 
 def _cells(
-    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, spans: list[Span]
+    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, spans: list[Span]
 ) -> str:
     """A query for the counts of these days, by score bin too where there is a score."""
     rows = joined(con, monitor, f"SELECT * FROM decisions WHERE {within(spans)}")
@@ -216,9 +220,9 @@ def _cells(
         first = "count(*) - count(again.key)"
     parts = [f"{column} AS {quoted(name)}" for name, column in columns.items()]
     if monitor.score:
-        parts.append(f"CASE WHEN score IS NOT NULL THEN {_bin(basis.edges)} END AS score_bin")
+        parts.append(f"CASE WHEN score IS NOT NULL THEN {_bin(metadata.edges)} END AS score_bin")
         parts.append("favg(score) AS score")
-    return f"""SELECT time::DATE AS day, {selected_by_score(monitor, basis)} AS selected,
+    return f"""SELECT time::DATE AS day, {selected_by_score(monitor, metadata)} AS selected,
         {", ".join(parts)}, count(*) AS n, {first} AS first
         FROM ({rows}) r {" ".join(joins)} GROUP BY ALL"""
 
@@ -228,9 +232,9 @@ def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> st
     first = spans[0][0]
     quarters = within([(date(first.year, first.month - (first.month - 1) % 3, 1), spans[-1][1])])
     decided, decision = "true", label_fields(monitor).get("decision")
-    if decision and (told := decision.told) and told.ignore:
+    if decision and (vocabulary := decision.vocabulary) and vocabulary.ignore:
         values = con.execute(f"SELECT DISTINCT decision FROM decisions WHERE {quarters}").fetchall()
-        ignored = [literal(value) for (value,) in values if told.verdict(value) == IGNORED]
+        ignored = [literal(value) for (value,) in values if vocabulary.verdict(value) == IGNORED]
         decided = f"decision NOT IN ({', '.join(ignored)})" if ignored else "true"
     return f"""SELECT DISTINCT key FROM (
         SELECT key, time FROM decisions WHERE {quarters} AND {decided} AND person_key IN (

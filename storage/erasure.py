@@ -8,8 +8,8 @@ from duckdb import DuckDBPyConnection
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 from .counting import DirtyDays, recount
-from .ingest.feeds import TABLES, Feed, columns_of, feeds_of, over, replaced
-from .metadata import StoreMetadata, load_basis, require_current, save_basis
+from .ingest.feeds import TABLES, Feed, columns_of, feeds_of, query_arrow, replaced
+from .metadata import StoreMetadata, load_metadata, require_current, save_metadata
 from .readers.values import read_ids
 from .store import literal, request_scrub, scalar
 
@@ -27,8 +27,8 @@ def forget(
     """
     if (id is None) == (person is None):
         raise FairkeepError("give either the id of a decision or a person")
-    basis = load_basis(con)
-    require_current(monitor, basis)
+    metadata = load_metadata(con)
+    require_current(monitor, metadata)
     has_people = "person" in columns_of(con, "decisions")
     # Without a person column, each decision stands for one person.
     kind = "person" if person is not None and has_people else "id"
@@ -53,37 +53,37 @@ def forget(
             [value],
         )
     con.execute(
-        f"INSERT INTO forgotten SELECT {_digest(basis, 'kind', 'value')} FROM leaving "
+        f"INSERT INTO forgotten SELECT {_digest(metadata, 'kind', 'value')} FROM leaving "
         "EXCEPT FROM forgotten"
     )
     erased = _erase(
         con,
         monitor,
-        basis,
+        metadata,
         lambda column, kind: f"{column} IN (SELECT value FROM leaving WHERE kind = '{kind}')",
     )
-    save_basis(con, basis)
+    save_metadata(con, metadata)
     return erased
 
 
-def erase_forgotten(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> int:
+def erase_forgotten(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) -> int:
     """Erases the stored rows of everyone forgotten, as a restored backup may hold them."""
     return _erase(
         con,
         monitor,
-        basis,
-        lambda column, kind: f"{_digest(basis, literal(kind), column)} IN (FROM forgotten)",
+        metadata,
+        lambda column, kind: f"{_digest(metadata, literal(kind), column)} IN (FROM forgotten)",
     )
 
 
 def _erase(
     con: DuckDBPyConnection,
     monitor: Monitor,
-    basis: StoreMetadata,
+    metadata: StoreMetadata,
     holds: Callable[[str, str], str],
 ) -> int:
     """`holds(column, kind)` is the condition that a column holds a value of that kind to erase."""
-    feeds, stale, erased = {feed.name: feed for feed in feeds_of(monitor)}, DirtyDays(), 0
+    feeds, dirty, erased = {feed.name: feed for feed in feeds_of(monitor)}, DirtyDays(), 0
     # A feed that has left the settings keeps its rows for a week, so every table is searched.
     for name, table in reversed(TABLES.items()):
         feed = feeds.get(name)
@@ -92,33 +92,35 @@ def _erase(
             conditions.append(holds("person", "person"))
         rows = f"({' OR '.join(conditions)})"
         if feed:
-            stale.note(con, feed, rows)
+            dirty.note(con, feed, rows)
         for each in (table, replaced(table), *["quarantine"] * (name == "logs")):
             erased += scalar(con, f"DELETE FROM {each} WHERE {rows}")
-    recount(con, monitor, basis, stale)
+    recount(con, monitor, metadata, dirty)
     request_scrub(con)
     return erased
 
 
-def admitted(con: DuckDBPyConnection, feed: Feed, basis: StoreMetadata, rows: pa.Table) -> str:
+def admitted(con: DuckDBPyConnection, feed: Feed, metadata: StoreMetadata, rows: pa.Table) -> str:
     """The condition that incoming `rows` meet unless they were forgotten or have expired."""
-    barred = [f"time < '{basis.kept_from}'" if basis.kept_from and not feed.joins_on else "false"]
+    barred = [
+        f"time < '{metadata.kept_from}'" if metadata.kept_from and not feed.joins_on else "false"
+    ]
     if scalar(con, "SELECT count(*) FROM forgotten"):
         if "person" in feed.stored:
-            barred.append(f"{_digest(basis, literal('person'), 'person')} IN (FROM forgotten)")
+            barred.append(f"{_digest(metadata, literal('person'), 'person')} IN (FROM forgotten)")
             # The other feeds may know a forgotten person's new decisions by their ids alone.
-            over(
+            query_arrow(
                 con,
                 rows,
-                f"""INSERT INTO forgotten SELECT {_digest(basis, "'id'", "id")} FROM given
+                f"""INSERT INTO forgotten SELECT {_digest(metadata, "'id'", "id")} FROM given
                 WHERE id IS NOT NULL AND {barred[-1]} EXCEPT FROM forgotten""",
             )
         barred += [
-            f"{_digest(basis, literal(kind), 'id')} IN (FROM forgotten)"
+            f"{_digest(metadata, literal(kind), 'id')} IN (FROM forgotten)"
             for kind in _KINDS[feed.joins_on or "id"]
         ]
     return f"({' OR '.join(barred)}) IS NOT TRUE"
 
 
-def _digest(basis: StoreMetadata, kind: str, value: str) -> str:
-    return f"sha256('{basis.salt}' || {kind} || ' ' || {value})"
+def _digest(metadata: StoreMetadata, kind: str, value: str) -> str:
+    return f"sha256('{metadata.salt}' || {kind} || ' ' || {value})"

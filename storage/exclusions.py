@@ -16,13 +16,13 @@ from ..settings import Monitor
 from .counting import selected_by_score, within
 from .ingest.feeds import joined, label_fields
 from .metadata import StoreMetadata
-from .queries import current_basis, is_decided, shared_columns
+from .queries import current_metadata, is_decided, shared_columns
 from .store import quoted
 
 REFUSED = "their file was refused"
 _REPLACED = "later rows with the same id replaced them"
 _FIXES = {
-    REFUSED: "Mend the file, or withdraw it.",
+    REFUSED: "Correct the file, or withdraw it.",
     _REPLACED: "If people apply again under one id, name that column as person, and not as id.",
 }
 _FEWEST_BYTES_A_ROW = 4
@@ -32,22 +32,22 @@ def load_excluded(
     con: DuckDBPyConnection, monitor: Monitor, start: date, end: date
 ) -> list[Excluded]:
     """Those of these days, by cause. A row of no known day counts on the last."""
-    basis, days = current_basis(con, monitor), within([(start, end)])
-    selected = selected_by_score(monitor, basis)
+    metadata, days = current_metadata(con, monitor), within([(start, end)])
+    selected = selected_by_score(monitor, metadata)
     quarantined = f"""SELECT q.* REPLACE (coalesce(time, last_day, DATE '{end}') AS time), 1 AS n
         FROM quarantine q JOIN readings ON number = reading
         WHERE feed = 'logs' AND refusal IS NULL"""
-    mended = f"""FROM decisions d
+    corrected = f"""FROM decisions d
         WHERE d.key = q.key AND d.reading >= q.reading AND d.time >= '{start}'"""
     # A row of the same time is a correction. One of a later time may be another decision.
     replaced = f"""SELECT r.* EXCLUDE (displaced_by), '{_REPLACED}' AS cause, 1 AS n
         FROM replaced_decisions r
-        WHERE {days} AND {is_decided(monitor, basis, selected)}
+        WHERE {days} AND {is_decided(monitor, metadata, selected)}
             AND EXISTS (
                 FROM decisions d WHERE d.key = r.key AND d.time > r.time AND d.time >= '{start}'
             )
         QUALIFY row_number() OVER (PARTITION BY key, time ORDER BY reading DESC, line DESC) = 1"""
-    parts = [f"FROM ({quarantined}) q WHERE {days} AND NOT EXISTS ({mended})", replaced]
+    parts = [f"FROM ({quarantined}) q WHERE {days} AND NOT EXISTS ({corrected})", replaced]
     parts += [
         f"SELECT TIMESTAMP '{day}' AS time, '{REFUSED}' AS cause, {rows} AS n"
         for day, rows in _refused(con, end).items()
@@ -61,15 +61,15 @@ def load_excluded(
             {"decision" if monitor.decision else "score"} IS NOT NULL AS decided
         FROM ({rows}) GROUP BY ALL ORDER BY ALL"""
     ).to_arrow_table()
-    return list(_by_cause(cells, monitor, basis)) if len(cells) else []
+    return list(_by_cause(cells, monitor, metadata)) if len(cells) else []
 
 
-def _by_cause(cells: pa.Table, monitor: Monitor, basis: StoreMetadata) -> Iterator[Excluded]:
+def _by_cause(cells: pa.Table, monitor: Monitor, metadata: StoreMetadata) -> Iterator[Excluded]:
     # A group may have no row but these.
     labels = {}
     for name in label_fields(monitor):
         totals = cells.group_by(name).aggregate([("n", "sum")]).drop_null().to_pydict()
-        labels[name] = dict(zip(totals[name], totals["n_sum"], strict=True)) | basis.labels[name]
+        labels[name] = dict(zip(totals[name], totals["n_sum"], strict=True)) | metadata.labels[name]
     n = cells["n"].to_numpy()
     counts = Counts(**shared_columns(cells, monitor, labels, banded=False), n=n, first=n)
     meaning = pc.dictionary_encode(cells["value"]).combine_chunks().indices.to_numpy() % MOST_CAUSES

@@ -10,7 +10,7 @@ from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 from .ingest.feeds import feeds_of, fingerprint
 from .published import from_json, to_json
-from .readers.sheet import column_key
+from .readers.columns import column_key
 from .store import scalar
 
 
@@ -47,13 +47,13 @@ class StoreMetadata:
     """The latest day on which ingest has run, so that a look back cannot shorten the wait."""
 
 
-def load_basis(con: DuckDBPyConnection) -> StoreMetadata:
+def load_metadata(con: DuckDBPyConnection) -> StoreMetadata:
     value = scalar(con, "SELECT value FROM basis")
     return from_json(StoreMetadata, value) if value else StoreMetadata()
 
 
-def save_basis(con: DuckDBPyConnection, basis: StoreMetadata) -> None:
-    value = to_json(basis).decode()
+def save_metadata(con: DuckDBPyConnection, metadata: StoreMetadata) -> None:
+    value = to_json(metadata).decode()
     if value != scalar(con, "SELECT value FROM basis"):
         con.execute("DELETE FROM basis")
         con.execute("INSERT INTO basis VALUES (?)", [value])
@@ -67,8 +67,8 @@ def settings_print(monitor: Monitor) -> str:
     return fingerprint(feeds, sorted(monitor.bands.items()), cutoff, monitor.timezone, *more)
 
 
-def require_current(monitor: Monitor, basis: StoreMetadata) -> None:
-    if basis.settings != settings_print(monitor):
+def require_current(monitor: Monitor, metadata: StoreMetadata) -> None:
+    if metadata.settings != settings_print(monitor):
         raise FairkeepError(
             f"the logs of {monitor.name} have not been read under these settings; "
             "run `fairkeep run` first"

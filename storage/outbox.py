@@ -60,7 +60,7 @@ def pending(con: DuckDBPyConnection, channel: str) -> list[Alert]:
     ]
 
 
-def settle(con: DuckDBPyConnection, alert: Alert, channel: str, failure: str | None) -> None:
+def note_attempt(con: DuckDBPyConnection, alert: Alert, channel: str, failure: str | None) -> None:
     """Notes one try: accepted, or why not."""
     con.execute(
         """UPDATE outbox SET attempts = attempts + 1, failure = $3, delivered = $3 IS NULL
@@ -69,7 +69,7 @@ def settle(con: DuckDBPyConnection, alert: Alert, channel: str, failure: str | N
     )
 
 
-def excuse(con: DuckDBPyConnection, channels: list[str]) -> None:
+def forget_failures(con: DuckDBPyConnection, channels: list[str]) -> None:
     """Stops showing the failures of disconnected channels, for alerts that arrived elsewhere."""
     con.execute(
         """UPDATE outbox SET failure = NULL WHERE failure IS NOT NULL AND list_contains(?, channel)

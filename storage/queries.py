@@ -17,7 +17,7 @@ from ..settings import Monitor
 from .counting import band, is_text, selected_by_score, within, without_unknown
 from .health import FeedHealth, Line, Refusal
 from .ingest.feeds import feature_column, feeds_of, group_column, joined, label_fields
-from .metadata import StoreMetadata, load_basis, require_current
+from .metadata import StoreMetadata, load_metadata, require_current
 from .readers.rows import Field
 from .store import literal, quoted, scalar
 
@@ -52,10 +52,10 @@ def _load_cells(
     binned: bool,
     cut: date | None = None,
 ) -> Counts:
-    basis = current_basis(con, monitor)
+    metadata = current_metadata(con, monitor)
     days = within([(start or date.min, end)], "day")
     table = "histogram" if binned else "counts"
-    query = f"FROM {table} WHERE {days} AND {is_decided(monitor, basis, 'selected')}"
+    query = f"FROM {table} WHERE {days} AND {is_decided(monitor, metadata, 'selected')}"
     if binned:
         # Rounded, so that the order in which threads add up never shows.
         cell = f"selected, score_bin, {', '.join(map(quoted, label_fields(monitor)))}"
@@ -65,7 +65,7 @@ def _load_cells(
             ORDER BY ALL"""
     rows = con.sql(query).to_arrow_table()
     return Counts(
-        **shared_columns(rows, monitor, basis.labels, banded=True),
+        **shared_columns(rows, monitor, metadata.labels, banded=True),
         n=_array(rows["n"]),
         first=_array(rows["first"]),
         score=_array(rows["score"]) if binned else None,
@@ -83,11 +83,11 @@ def load_decisions(
     sample: Literal["latest", "random"] = "latest",
 ) -> Decisions:
     """At most `limit` decisions: the latest, or a draw that depends on their ids alone."""
-    basis = current_basis(con, monitor)
-    since = max(start or date.min, basis.kept_from or date.min)
+    metadata = current_metadata(con, monitor)
+    since = max(start or date.min, metadata.kept_from or date.min)
     days = con.execute(
         f"""SELECT day, sum(n) FROM counts WHERE {within([(since, end)], "day")}
-        AND {is_decided(monitor, basis, "selected")} GROUP BY day ORDER BY day DESC"""
+        AND {is_decided(monitor, metadata, "selected")} GROUP BY day ORDER BY day DESC"""
     ).fetchall()
     reached = np.cumsum([0, *(n for _, n in days)])
     drawn, order = "true", "key" if sample == "random" else "time DESC, key"
@@ -97,16 +97,16 @@ def load_decisions(
         # Keys are uniform, so this bound passes a little more than is needed, and spares a sort.
         drawn = f"key < {int(share * 2**64)}::UBIGINT"
     window = joined(con, monitor, f"FROM decisions WHERE {within([(since, end)])} AND {drawn}")
-    selected = selected_by_score(monitor, basis)
+    selected = selected_by_score(monitor, metadata)
     rows = con.sql(
         f"""SELECT *, time::DATE AS day, {selected} AS selected FROM (
-            FROM ({window}) WHERE {is_decided(monitor, basis, selected)}
+            FROM ({window}) WHERE {is_decided(monitor, metadata, selected)}
             {f"ORDER BY {order} LIMIT {int(limit)}" if reached[-1] > limit else ""}
         ) ORDER BY time, id"""
     ).to_arrow_table()
-    features = {name: _feature(rows, feature_column(name), basis) for name in monitor.features}
+    features = {name: _feature(rows, feature_column(name), metadata) for name in monitor.features}
     return Decisions(
-        **shared_columns(rows, monitor, basis.labels, banded=False),
+        **shared_columns(rows, monitor, metadata.labels, banded=False),
         id=_array(rows["id"]),
         person=_array(rows["person"]) if monitor.person else None,
         score=_array(rows["score"]) if monitor.score else None,
@@ -115,8 +115,8 @@ def load_decisions(
 
 
 def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> FeedHealth:
-    basis = load_basis(con)
-    decided = is_decided(monitor, basis, "selected")
+    metadata = load_metadata(con)
+    decided = is_decided(monitor, metadata, "selected")
     [(rows, ignored, first_day, last_day)] = con.execute(
         f"""SELECT sum(n) FILTER ({decided}), sum(n) FILTER (NOT {decided}), min(day), max(day)
         FROM counts WHERE day <= ?""",
@@ -128,14 +128,15 @@ def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> Feed
         GROUP BY 1 ORDER BY 2 DESC, 1"""
     ).fetchall()
     refused = con.execute(
-        "SELECT waiting, feed, path, refusal FROM readings WHERE refusal IS NOT NULL ORDER BY ALL"
+        """SELECT waiting, feed, path, refusal, refusal_code FROM readings
+        WHERE refusal IS NOT NULL ORDER BY ALL"""
     ).fetchall()
     decision = label_fields(monitor).get("decision")
-    told, values = decision and decision.told, basis.labels.get("decision", {})
+    vocabulary, values = decision and decision.vocabulary, metadata.labels.get("decision", {})
     unfavorable = {
         label_key(value): value.strip() or "(blank)"
         for value, n in values.items()
-        if told and told.verdict(value) == 0 and is_category(label_key(value), n)
+        if vocabulary and vocabulary.verdict(value) == 0 and is_category(label_key(value), n)
     }
     return FeedHealth(
         rows=rows or 0,
@@ -149,12 +150,12 @@ def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> Feed
         },
         quarantine=dict(quarantine),
         refused=tuple(Refusal(*refusal) for waiting, *refusal in refused if not waiting),
-        waiting=tuple(path for waiting, _, path, _ in refused if waiting),
+        waiting=tuple(path for waiting, _, path, *_ in refused if waiting),
         ignored=ignored or 0,
-        leaving=basis.leaving,
+        leaving=metadata.leaving,
         unfavorable=tuple(unfavorable.values()),
-        median=None if monitor.decision or monitor.cutoff else basis.median,
-        low_is_favorable=basis.favorable == "low",
+        median=None if monitor.decision or monitor.cutoff else metadata.median,
+        low_is_favorable=metadata.favorable == "low",
     )
 
 
@@ -190,22 +191,24 @@ def _lines(con: DuckDBPyConnection, table: str, cause: str, limit: int | None) -
     return [Line(*row) for row in con.execute(f"{query} ORDER BY ALL LIMIT ?", [limit]).fetchall()]
 
 
-def current_basis(con: DuckDBPyConnection, monitor: Monitor) -> StoreMetadata:
-    basis = load_basis(con)
-    require_current(monitor, basis)
-    return basis
+def current_metadata(con: DuckDBPyConnection, monitor: Monitor) -> StoreMetadata:
+    metadata = load_metadata(con)
+    require_current(monitor, metadata)
+    return metadata
 
 
-def _known(monitor: Monitor, basis: StoreMetadata, name: str) -> str:
+def _known(monitor: Monitor, metadata: StoreMetadata, name: str) -> str:
     """The condition that the column `name` is favorable or unfavorable."""
     field = label_fields(monitor).get(name)
-    told = field and field.told
-    values = [v for v in basis.labels.get(name, ()) if told and told.verdict(v) >= 0]
+    vocabulary = field and field.vocabulary
+    values = [v for v in metadata.labels.get(name, ()) if vocabulary and vocabulary.verdict(v) >= 0]
     return f"{name} IN ({', '.join(map(literal, values))})" if values else "false"
 
 
-def is_decided(monitor: Monitor, basis: StoreMetadata, selected: str) -> str:
-    return _known(monitor, basis, "decision") if monitor.decision else f"({selected}) IS NOT NULL"
+def is_decided(monitor: Monitor, metadata: StoreMetadata, selected: str) -> str:
+    return (
+        _known(monitor, metadata, "decision") if monitor.decision else f"({selected}) IS NOT NULL"
+    )
 
 
 def _array(column: pa.ChunkedArray) -> NDArray[Any]:
@@ -223,8 +226,8 @@ def shared_columns(
             continue
         seen = labels.get(name, {})
         places = _array(pc.index_in(rows[name], pa.array(seen, pa.string())).fill_null(len(seen)))
-        if field.told:
-            verdicts = [max(field.told.verdict(value), UNKNOWN) for value in [*seen, None]]
+        if field.vocabulary:
+            verdicts = [max(field.vocabulary.verdict(value), UNKNOWN) for value in [*seen, None]]
             columns[name] = np.array(verdicts, dtype=np.int8)[places]
         else:
             columns[name] = _categories(seen, field, monitor)[places]
@@ -260,9 +263,9 @@ def _bands(values: pa.ChunkedArray, name: str, monitor: Monitor, banded: bool) -
     return pd.Categorical.from_codes(names.get_indexer(values.to_pandas()), names)
 
 
-def _feature(rows: pa.Table, name: str, basis: StoreMetadata) -> Any:
+def _feature(rows: pa.Table, name: str, metadata: StoreMetadata) -> Any:
     numbers, words = rows[name], rows[f"text of {name}"]
     held = (len(column) - column.null_count for column in (numbers, words))
-    if basis.is_text.get(name, is_text(*held)):
+    if metadata.is_text.get(name, is_text(*held)):
         return pc.coalesce(words, numbers.cast(pa.string())).to_pandas()
     return _array(numbers)

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection
 
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
-from .metadata import StoreMetadata, load_basis
+from .metadata import StoreMetadata, load_metadata
 from .published import read_file, to_json, write_file
 from .store import scalar
 
@@ -42,14 +42,14 @@ def read_removals(folder: Path) -> Removals | None:
 
 def publish_removals(con: DuckDBPyConnection, monitor: Monitor) -> None:
     """Writes the list in the monitor's folder, and in each backup that can still be reached."""
-    basis = load_basis(con)
-    if not basis.settings:
+    metadata = load_metadata(con)
+    if not metadata.settings:
         return  # A new store has yet to take over the list of the one before it.
     digests = (
         tuple(scalar(con, f"SELECT list(digest ORDER BY digest) FROM {table}") or ())
         for table in ("forgotten", "withdrawn")
     )
-    content = to_json(Removals(basis.salt, *digests, kept_from=basis.kept_from))
+    content = to_json(Removals(metadata.salt, *digests, kept_from=metadata.kept_from))
     own = monitor.folder / NAME
     if own.exists() and own.read_bytes() == content:
         return
@@ -70,10 +70,10 @@ def _backups(monitor: Monitor) -> tuple[Path, ...]:
     return ()
 
 
-def inherit_removals(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> None:
+def inherit_removals(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) -> None:
     """Keeps out of a new store what was removed from a lost one."""
     if removals := read_removals(monitor.folder):
-        basis.salt = removals.salt
+        metadata.salt = removals.salt
         add_removals(con, removals)
 
 

@@ -14,15 +14,15 @@ from .metadata import StoreMetadata
 from .store import quoted, request_scrub, scalar
 
 
-def horizon(basis: StoreMetadata, today: date) -> date | None:
+def horizon(metadata: StoreMetadata, today: date) -> date | None:
     """The first day whose rows are kept."""
     # A run dated ahead, perhaps by a slip, must not destroy rows that are still due to be kept.
     today = min(today, date.today())
-    return today - timedelta(basis.retention_days) if basis.retention_days else None
+    return today - timedelta(metadata.retention_days) if metadata.retention_days else None
 
 
 def expire(
-    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, before: date | None
+    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, before: date | None
 ) -> int:
     """Deletes the rows of earlier days, and returns the number of decisions among them."""
     expired = others = 0
@@ -30,7 +30,7 @@ def expire(
         traces.clear(monitor, before)
         old = f"WHERE time < '{before}'"
         if last := scalar(con, f"SELECT max(time)::DATE FROM decisions {old}"):
-            basis.kept_from = max(last + timedelta(1), basis.kept_from or date.min)
+            metadata.kept_from = max(last + timedelta(1), metadata.kept_from or date.min)
             expired = scalar(con, f"DELETE FROM decisions {old}")
         others = sum(
             scalar(con, f"DELETE FROM {table} {old}")
@@ -52,15 +52,17 @@ def expire(
                 f"DELETE FROM {replaced(feed.table)} "
                 f"WHERE key NOT IN (SELECT key FROM {feed.table})",
             )
-    if expired or others or basis.blurred_to != basis.kept_from:
-        _blur(con, monitor, basis)
+    if expired or others or metadata.blurred_to != metadata.kept_from:
+        _blur(con, monitor, metadata)
         request_scrub(con)
     return expired
 
 
-def _blur(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> None:
+def _blur(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) -> None:
     """Removes from the expired days' counts the scores and labels that could identify a person."""
-    days = f"day >= '{basis.blurred_to or date.min}' AND day < '{basis.kept_from or date.min}'"
+    days = (
+        f"day >= '{metadata.blurred_to or date.min}' AND day < '{metadata.kept_from or date.min}'"
+    )
     con.execute(
         f"""UPDATE histogram SET score = bin.mean FROM (
             SELECT score_bin, if(sum(n) < {FEWEST_ROWS}, score_bin, sum(score * n) / sum(n)) AS mean
@@ -69,7 +71,7 @@ def _blur(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> No
         WHERE histogram.score_bin = bin.score_bin AND n < {FEWEST_ROWS} AND {days}"""
     )
     for name, field in label_fields(monitor).items():
-        held = {} if field.told else basis.labels.get(name, {})
+        held = {} if field.vocabulary else metadata.labels.get(name, {})
         if rare := [value for value, n in held.items() if not is_category(label_key(value), n)]:
             for table in ("counts", "histogram"):
                 con.execute(
@@ -77,5 +79,5 @@ def _blur(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata) -> No
                     f"WHERE {days} AND {quoted(name)} IN (SELECT unnest(?))",
                     [rare],
                 )
-    count_labels(con, monitor, basis)
-    basis.blurred_to = basis.kept_from
+    count_labels(con, monitor, metadata)
+    metadata.blurred_to = metadata.kept_from

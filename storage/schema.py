@@ -47,7 +47,8 @@ CREATE OR REPLACE TABLE quarantine AS
     SELECT q.*, NULL::VARCHAR AS value, d.* EXCLUDE (reading, line)
     FROM quarantine q LEFT JOIN (FROM decisions LIMIT 0) d ON false;
 CREATE OR REPLACE TABLE readings AS
-    SELECT readings.*, first_day, last_day, false AS waiting FROM readings LEFT JOIN (
+    SELECT readings.*, first_day, last_day, false AS waiting, '' AS refusal_code
+    FROM readings LEFT JOIN (
         SELECT reading, min(time)::DATE AS first_day, max(time)::DATE AS last_day
         FROM decisions GROUP BY reading
     ) ON number = reading ORDER BY number;
@@ -72,19 +73,19 @@ def _to_version_2(con: DuckDBPyConnection) -> None:
             WHERE regexp_full_match({name}, '\d+\.0+|0E-\d+')"""
         ).fetchall()[0][0]
     for (text,) in con.execute("SELECT value FROM basis").fetchall():
-        basis = json.loads(text)
+        metadata = json.loads(text)
         # A running monitor keeps the unfavorable values and score direction that it had.
-        verdicts = {"decision", "outcome", "recommended"} & basis["labels"].keys()
-        basis["learnt"] = {name: list(basis["labels"][name]) for name in verdicts}
-        basis["favorable"] = "high"
+        verdicts = {"decision", "outcome", "recommended"} & metadata["labels"].keys()
+        metadata["learnt"] = {name: list(metadata["labels"][name]) for name in verdicts}
+        metadata["favorable"] = "high"
         for (entry,) in con.execute("SELECT entry FROM ledger ORDER BY seq").fetchall():
-            with suppress(
-                ValueError, KeyError, TypeError
-            ):  # An altered entry is `verify`'s to find.
-                basis["retention_days"] = json.loads(entry)["details"]["settings"]["retention_days"]
+            # An altered entry is left for `verify` to report.
+            with suppress(ValueError, KeyError, TypeError):
+                settings = json.loads(entry)["details"]["settings"]
+                metadata["retention_days"] = settings["retention_days"]
         if renamed:
-            basis["settings"] = "outdated"  # The next run joins and counts them again.
-        con.execute("UPDATE basis SET value = ?", [json.dumps(basis)])
+            metadata["settings"] = "outdated"  # The next run joins and counts them again.
+        con.execute("UPDATE basis SET value = ?", [json.dumps(metadata)])
 
 
 Migration = str | Callable[[DuckDBPyConnection], None]

@@ -13,7 +13,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from tenacity import Retrying, retry_if_exception_type, stop_after_attempt, wait_chain, wait_fixed
 
-from ..fairness.data import Spread
+from ..fairness.data import Executor
 from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 from .failures import TransientError, UnexpectedError, with_saved_trace, without_rows
@@ -30,7 +30,7 @@ class RunContext:
     """What tasks need and Prefect must not store."""
 
     progress: Callable[[str], None] = lambda message: None
-    executor: Spread = map
+    executor: Executor = map
     """A `map`, which runs on the Dask cluster if there is one."""
     in_prefect: bool = False
 

@@ -18,6 +18,6 @@ def ingest(monitor: Monitor, as_of: date) -> Ingested:
             monitor,
             # A mistyped --as-of far ahead must not expire rows that retention would still keep.
             today=min(as_of, monitor.today()),
-            spread=run.executor,
+            executor=run.executor,
             progress=lambda message: run.progress(f"{monitor.name}: {message}"),
         )

@@ -33,13 +33,15 @@ def notify(monitor: Monitor) -> int:
     # Two runs at once would otherwise both send the same alert.
     with exclusive(monitor, "notify"):
         with open_store(monitor) as con:
-            outbox.excuse(con, [name for name in CHANNELS if name not in connected])
+            outbox.forget_failures(con, [name for name in CHANNELS if name not in connected])
             waiting = {channel: outbox.pending(con, channel) for channel in connected}
         for channel, alerts in waiting.items():
             for alert in alerts:
                 refusal = send(channel, connected[channel], alert)
                 with recording(monitor) as recorder:
-                    outbox.settle(recorder.con, alert, channel, str(refusal) if refusal else None)
+                    outbox.note_attempt(
+                        recorder.con, alert, channel, str(refusal) if refusal else None
+                    )
                 sent += refusal is None
                 if refusal and refusal.transient:
                     break  # The rest wait too, so that they arrive in order.

@@ -192,7 +192,7 @@ def search(monitor: Monitor, job: RetrainJob) -> SearchResult:
         alarmed=job.alarmed,
         previous=previous,
         estimator=estimator,
-        spread=context().executor,
+        executor=context().executor,
     )
     saved = save_policy(found.policy, monitor.policies)[1] if found.policy else None
     return SearchResult(replace(found, policy=None), saved)
@@ -218,11 +218,11 @@ def propose(monitor: Monitor, job: RetrainJob, result: SearchResult) -> str:
             return f"No proposal yet. {why}"
         if not (result.sha256 and found.report):
             incident = recorder.record.incidents.get(job.incident or "")
-            told = incident and incident.last(NoSafeRepair)
+            recorded = incident and incident.last(NoSafeRepair)
             entry = recorder.note(
                 NoSafeRepair(reason=why, candidates=found.candidates, **attempted)
             )
-            if incident and not (told and told.seq > incident.raised.seq):
+            if incident and not (recorded and recorded.seq > incident.raised.seq):
                 recorder.alert(entry, "no safe repair found", *found.reasons)
             return f"No safe repair found. {why}"
         id = f"{monitor.name}-c{len(recorder.record.changes) + 1}"

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data import UNKNOWN, Bools, Decisions, Spread
+from ..data import UNKNOWN, Bools, Decisions, Executor
 from ..metrics.individual import individual_fairness
 from ..metrics.results import Group
 from ..mitigations.catalog import MITIGATIONS
@@ -38,14 +38,14 @@ def repair(
     alarmed: Collection[Group] = (),
     previous: Policy | None = None,
     estimator: Any = None,
-    spread: Spread = map,
+    executor: Executor = map,
 ) -> Repair:
     """A tested policy, or how many more rows one needs, or why there is none.
 
     `decisions` are the latest rows under the current policy, which is `previous` if Fairkeep made
     it. `since` is when the change began, and None with no alarm. `attempts` are the earlier ones on
     this incident, and `alarmed` the groups that its alarm names, references included. `estimator`
-    is an unfitted classifier of the features; `spread` is the executor that fits the candidates.
+    is an unfitted classifier of the features; `executor` is a `map` that fits the candidates.
     """
     rows = since_change(decisions, since)
     context = assess(rows, rules, previous)
@@ -63,7 +63,7 @@ def repair(
     if lagging and (unlabelled := context.without_outcomes(rules)):
         search = _Search(unlabelled, rules, since, attempts, alarmed, inputs)
         result = search.prepare()
-    return result or search.run(previous, estimator, spread)
+    return result or search.run(previous, estimator, executor)
 
 
 class _Search:
@@ -112,7 +112,7 @@ class _Search:
             return self._end(RepairVerdict.NO_SAFE_REPAIR, reason, more=self._much_more())
         return self._wait(more, "to test a repair with confidence") if more else None
 
-    def run(self, previous: Policy | None, estimator: Any, executor: Spread) -> Repair:
+    def run(self, previous: Policy | None, estimator: Any, executor: Executor) -> Repair:
         gate = self.gate
         fitted, failures = self._fit(estimator, executor)
         contenders = [self._contender(one) for one in fitted]
@@ -145,7 +145,7 @@ class _Search:
             result = replace(result, policy=policy, report=report)
         return replace(result, candidates=candidates)
 
-    def _fit(self, estimator: Any, executor: Spread) -> tuple[list[Fitted], list[str]]:
+    def _fit(self, estimator: Any, executor: Executor) -> tuple[list[Fitted], list[str]]:
         context, gate, split = self.context, self.gate, self.split
         rows = self.rows.take(split.fit)
         if context.accepted_only:

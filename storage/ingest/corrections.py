@@ -14,7 +14,9 @@ _UNRELATED_ROWS, _UNRELATED_SHARE = 50, 0.2
 _REPEATED_ROWS = 20
 
 
-def settle(con: DuckDBPyConnection, feed: Feed, dirty: DirtyDays, new: str, inserted: int) -> int:
+def deduplicate(
+    con: DuckDBPyConnection, feed: Feed, dirty: DirtyDays, new: str, inserted: int
+) -> int:
     """Keeps the best row of each id, moves the others aside, and marks the days that change.
 
     `new` is the condition on the `inserted` rows; with none, all rows are looked at. Returns the

@@ -9,9 +9,9 @@ from duckdb import DuckDBPyConnection
 
 from ...fairness.groupings import MOST_VALUES
 from ...settings import Monitor, Source
+from ..readers.columns import column_key
 from ..readers.jobs import ReadPlan
 from ..readers.rows import Field, FieldType
-from ..readers.sheet import column_key
 from ..readers.vocabulary import Vocabulary
 from ..store import quoted, scalar
 
@@ -56,7 +56,9 @@ class Feed:
         fields = sorted(
             (f.name, column_key(f.column), f.required, bool(f.max_distinct)) for f in plan.fields
         )
-        values = [(t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.told)]
+        values = [
+            (t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.vocabulary)
+        ]
         return fingerprint(
             fields, values, plan.header, plan.date_format, plan.missing, plan.max_bad_share
         )
@@ -109,7 +111,7 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
                     FieldType.LABEL,
                     needed,
                     MAX_VERDICTS,
-                    told=vocabulary,
+                    vocabulary=vocabulary,
                     strict=needed,
                 )
             )
@@ -159,7 +161,7 @@ def columns_of(con: DuckDBPyConnection, table: str) -> list[str]:
     return [column[0] for column in con.execute(f"SELECT * FROM {table} LIMIT 0").description]
 
 
-def over(con: DuckDBPyConnection, given: pa.Table, query: str, *parameters: object) -> Any:
+def query_arrow(con: DuckDBPyConnection, given: pa.Table, query: str, *parameters: object) -> Any:
     """`scalar`, for a query that scans the Arrow table `given` once."""
     # DuckDB keeps a registered object until the transaction ends, so it gets only an iterator.
     batches = iter(given.to_batches(ROW_GROUP))

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from ...fairness.data import Spread
+from ...fairness.data import Executor
 from ...fairness.errors import FairkeepError
+from ..readers.columns import MissingColumnError
 from ..readers.files import SourceFile
 from ..readers.jobs import (
     PreviousRead,
@@ -18,7 +19,6 @@ from ..readers.jobs import (
     read_file,
     read_whole_file,
 )
-from ..readers.sheet import MissingColumnError
 from ..readers.timestamps import AmbiguousDatesError
 from .loader import Loader, Reading
 
@@ -32,8 +32,8 @@ _AMBIGUOUS = "ambiguous"
 class FileSource:
     """The files of one feed, and what has been read of them."""
 
-    def __init__(self, loader: Loader, spread: Spread, progress: Progress) -> None:
-        self.loader, self.spread, self.progress = loader, spread, progress
+    def __init__(self, loader: Loader, executor: Executor, progress: Progress) -> None:
+        self.loader, self.executor, self.progress = loader, executor, progress
         self.shape = loader.feed.shape
         self.accepted: dict[str, Reading] = {}
         """The last reading of each path that was not refused."""
@@ -89,7 +89,7 @@ class FileSource:
         """Each job's events: streamed here, or else read on workers, a bounded wave at a time."""
         wave, size = [], 0
         for job in jobs:
-            if self.spread is map or job.file.size > _BYTES_PER_WAVE or len(jobs) == 1:
+            if self.executor is map or job.file.size > _BYTES_PER_WAVE or len(jobs) == 1:
                 yield from self._on_workers(wave)
                 yield (
                     _prefetched(read_file(job))
@@ -106,7 +106,7 @@ class FileSource:
 
     def _on_workers(self, jobs: list[ReadJob]) -> Iterator[Iterable[ReadEvent]]:
         for job, events in zip(
-            jobs, self.spread(read_whole_file, jobs) if jobs else (), strict=True
+            jobs, self.executor(read_whole_file, jobs) if jobs else (), strict=True
         ):
             # A worker on another machine may not see a file that is here.
             yield events or read_file(job)

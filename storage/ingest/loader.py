@@ -15,9 +15,9 @@ from ..metadata import StoreMetadata
 from ..readers.jobs import ReadEvent, ReadResult
 from ..readers.rows import NO_BAD_ROWS, TypedBatch
 from ..store import scalar
-from .feeds import ROW_GROUP, Feed, fingerprint, over
+from .feeds import ROW_GROUP, Feed, fingerprint, query_arrow
 
-_CELLS_A_WRITE = 7_000_000
+_CELLS_PER_WRITE = 7_000_000
 _BATCHES_PER_WRITE = 1_000
 _MAX_REFUSED_LINES = 1_000
 
@@ -49,6 +49,7 @@ class Reading:
     last_day: date | None = None
     waiting: bool = False
     """It was refused only because it is still being written."""
+    refusal_code: str = ""
 
 
 @dataclass
@@ -102,11 +103,12 @@ class Loader:
                 reading.rows += len(event.rows)
                 self._rows.append((reading.number, self._with_ids(event.rows, reading)))
                 self._cells += len(event.rows) * event.rows.num_columns
-                if self._cells >= _CELLS_A_WRITE or len(self._rows) >= _BATCHES_PER_WRITE:
+                if self._cells >= _CELLS_PER_WRITE or len(self._rows) >= _BATCHES_PER_WRITE:
                     self._flush_row_groups()
         if result.refusal:
             self._discard(reading)
             reading.refusal, reading.waiting = result.refusal.message, result.waiting
+            reading.refusal_code = result.refusal.code
             self.refusals[reading.path] = result.refusal
             # The file may be anything at all, so none of its cells is kept.
             bad = [rows.select(NO_BAD_ROWS.column_names) for rows in bad]
@@ -175,7 +177,7 @@ class Loader:
         )
         for name in needed.keys() - rows.column_names:
             rows = rows.append_column(name, pa.nulls(len(rows), needed[name]))
-        return over(
+        return query_arrow(
             self.con,
             rows,
             f"""INSERT INTO {table} BY NAME SELECT *, hash(id) AS key {extra}
@@ -191,7 +193,7 @@ class Loader:
                 self.con.execute(f"DELETE FROM {table} WHERE list_contains(?, {column})", [cleared])
         if self._outdated and self.earlier:
             paths, lines, days = zip(*self._outdated, strict=True)
-            over(
+            query_arrow(
                 self.con,
                 pa.table({"path": paths, "line": lines, "day": pa.array(days, pa.date32())}),
                 """DELETE FROM quarantine q USING readings r, given g
@@ -207,7 +209,7 @@ class Loader:
             columns = {
                 f.name: [getattr(reading, f.name) for reading in last] for f in fields(Reading)
             }
-            over(self.con, pa.table(columns), "INSERT INTO readings BY NAME FROM given")
+            query_arrow(self.con, pa.table(columns), "INSERT INTO readings BY NAME FROM given")
 
 
 def _note_days(reading: Reading, rows: pa.Table) -> None:

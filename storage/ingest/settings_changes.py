@@ -16,40 +16,40 @@ FIXED = {"key", "reading", "line", "id", "time", "matched", "displaced_by", "cau
 _FIXED_IN_COUNTS = {"day", "selected", "n", "first", "score_bin", "score"}
 
 
-def adapt(con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, today: date) -> bool:
+def adapt(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, today: date) -> bool:
     """Fits the tables to the settings, keeping every row. Says whether all must be recounted."""
-    changed = basis.settings != settings_print(monitor)
-    basis.today = max(today, basis.today or today)
-    grace = _Grace(basis.leaving, basis.today)
-    _follow_retention(con, monitor, basis, grace)
-    if changed or basis.leaving:
+    changed = metadata.settings != settings_print(monitor)
+    metadata.today = max(today, metadata.today or today)
+    grace = _Grace(metadata.leaving, metadata.today)
+    _follow_retention(con, monitor, metadata, grace)
+    if changed or metadata.leaving:
         _fit_tables(con, monitor, grace)
-    basis.settings, basis.leaving = settings_print(monitor), grace.waiting
+    metadata.settings, metadata.leaving = settings_print(monitor), grace.waiting
     if monitor.decision or monitor.cutoff:
-        basis.favorable = None
-    elif not (favorable := monitor.favorable or basis.favorable):
+        metadata.favorable = None
+    elif not (favorable := monitor.favorable or metadata.favorable):
         raise FairkeepError(
             f"say which end of {monitor.score!r} is good for the person: add "
             'favorable = "low" or "high", or a cutoff'
         )
     else:
-        changed, basis.favorable = changed or favorable != basis.favorable, favorable
-    if basis.timezone != monitor.timezone:
+        changed, metadata.favorable = changed or favorable != metadata.favorable, favorable
+    if metadata.timezone != monitor.timezone:
         for table in ("decisions", replaced("decisions")):
             con.execute(
                 f"UPDATE {table} SET time = timezone(?, timezone('UTC', instant)) "
                 "WHERE instant IS NOT NULL",
                 [monitor.timezone],
             )
-        basis.timezone = monitor.timezone
+        metadata.timezone = monitor.timezone
     # DuckDB may change its hash function between versions.
     hashing = scalar(con, "SELECT concat(hash('7'), hash(repeat('long id ', 5)))")
-    if basis.hashing != hashing:
+    if metadata.hashing != hashing:
         for table in (*TABLES.values(), *map(replaced, TABLES.values()), "quarantine"):
             con.execute(f"UPDATE {table} SET key = hash(id)")
             if "person_key" in columns_of(con, table):
                 con.execute(f"UPDATE {table} SET person_key = hash(person) WHERE person NOT NULL")
-        basis.hashing = hashing
+        metadata.hashing = hashing
     return changed
 
 
@@ -68,13 +68,13 @@ class _Grace:
 
 
 def _follow_retention(
-    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata, grace: _Grace
+    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, grace: _Grace
 ) -> None:
     days = monitor.retention_days
-    shorter = days and days < (basis.retention_days or days + 1)
+    shorter = days and days < (metadata.retention_days or days + 1)
     at_stake = shorter and scalar(con, "SELECT count(*) FROM decisions")
     if not at_stake or grace.is_over(f"the rows older than {days:,} days"):
-        basis.retention_days = days
+        metadata.retention_days = days
 
 
 def _fit_tables(con: DuckDBPyConnection, monitor: Monitor, grace: _Grace) -> None:

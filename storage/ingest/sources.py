@@ -7,13 +7,13 @@ from datetime import date
 from duckdb import DuckDBPyConnection
 
 from ...fairness.attributes import FEWEST_ROWS
-from ...fairness.data import UNKNOWN, Spread
+from ...fairness.data import UNKNOWN, Executor
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key, quoted_values
 from ...settings import Monitor, Query
 from ..counting import DirtyDays, recount
 from ..health import Ingested, Refusal
-from ..metadata import StoreMetadata, load_basis, save_basis, source_columns
+from ..metadata import StoreMetadata, load_metadata, save_metadata, source_columns
 from ..readers.batches import UnusableFileError
 from ..readers.files import list_files, shown
 from ..readers.jobs import ReadPlan
@@ -24,11 +24,11 @@ from ..retention import expire, horizon
 from ..store import scalar, transaction
 from .corrections import (
     carry_over,
+    deduplicate,
     deduplicate_without_ids,
     mark_matched,
     remove,
     remove_renamed,
-    settle,
 )
 from .feeds import Feed, feeds_of, label_fields
 from .file_source import FileSource, Progress
@@ -42,7 +42,7 @@ def ingest(
     monitor: Monitor,
     *,
     today: date,
-    spread: Spread = map,
+    executor: Executor = map,
     progress: Progress | None = None,
 ) -> Ingested:
     """Reads what is new, joins it, and brings the counts up to date.
@@ -52,7 +52,7 @@ def ingest(
     """
     report = progress or (lambda message: None)
     with transaction(con):
-        metadata = load_basis(con)
+        metadata = load_metadata(con)
         if not metadata.settings:
             inherit_removals(con, monitor, metadata)
         dirty = DirtyDays(everything=adapt(con, monitor, metadata, today))
@@ -62,10 +62,10 @@ def ingest(
         for feed in feeds_of(monitor):
             before = _size(con, feed)
             loader = Loader(con, feed, metadata)
-            replaced = _read(loader, _plan(feed, metadata, moved), monitor, today, spread, report)
+            replaced = _read(loader, _plan(feed, metadata, moved), monitor, today, executor, report)
             _stop_if_unreadable(loader)
             refused += [
-                Refusal(feed.name, r.path, r.refusal)
+                Refusal(feed.name, r.path, r.refusal, r.refusal_code)
                 for r in loader.latest
                 if r.refusal and not r.waiting
             ]
@@ -79,7 +79,7 @@ def ingest(
                 if not feed.has_ids:
                     deduplicate_without_ids(con, feed, dirty, loader.first)
                 new = f"reading >= {loader.first}"
-                totals["corrected"] += settle(con, feed, dirty, new, loader.inserted)
+                totals["corrected"] += deduplicate(con, feed, dirty, new, loader.inserted)
                 _check_carried_over(loader, moved)
                 totals["joined" if feed.joins_on else "added"] += max(_size(con, feed) - before, 0)
             totals["files"] += len(loader.latest)
@@ -94,7 +94,7 @@ def ingest(
             mark_matched(con, monitor, anew=dirty.everything)
         totals["expired"] = expire(con, monitor, metadata, horizon(metadata, today))
         metadata.sources = sources
-        save_basis(con, metadata)
+        save_metadata(con, metadata)
     return Ingested(**totals, refused=tuple(refused))
 
 
@@ -108,7 +108,9 @@ def _plan(feed: Feed, metadata: StoreMetadata, moved: set[str]) -> ReadPlan:
     for field in feed.plan.fields:
         vocabulary = _learned_vocabulary(field, metadata, moved)
         fields.append(
-            field if vocabulary == field.told else replace(field, told=vocabulary, strict=True)
+            field
+            if vocabulary == field.vocabulary
+            else replace(field, vocabulary=vocabulary, strict=True)
         )
     return replace(feed.plan, fields=tuple(fields))
 
@@ -116,7 +118,7 @@ def _plan(feed: Feed, metadata: StoreMetadata, moved: set[str]) -> ReadPlan:
 def _learned_vocabulary(
     field: Field, metadata: StoreMetadata, moved: set[str]
 ) -> Vocabulary | None:
-    vocabulary = field.told
+    vocabulary = field.vocabulary
     if (
         not vocabulary
         or vocabulary.unfavorable
@@ -132,7 +134,12 @@ def _learned_vocabulary(
 
 
 def _read(
-    loader: Loader, plan: ReadPlan, monitor: Monitor, today: date, spread: Spread, report: Progress
+    loader: Loader,
+    plan: ReadPlan,
+    monitor: Monitor,
+    today: date,
+    executor: Executor,
+    report: Progress,
 ) -> str | None:
     """Reads the feed's source; returns a SQL condition for the rows that were read again."""
     feed = loader.feed
@@ -149,7 +156,7 @@ def _read(
             f"no file matches {', '.join(map(shown, feed.source))}; correct the logs of "
             f"{monitor.name}, which are relative to {monitor.root}"
         )
-    source = FileSource(loader, spread, report)
+    source = FileSource(loader, executor, report)
     source.load(files, plan)
     loader.finish(file.name for file in files)
     return source.outdated()
@@ -172,7 +179,7 @@ def _check_carried_over(loader: Loader, moved: set[str]) -> None:
     feed = loader.feed
     for field in feed.plan.fields:
         if (
-            (vocabulary := field.told)
+            (vocabulary := field.vocabulary)
             and not vocabulary.unfavorable
             and f"{feed.name}/{field.name}" in moved
         ):

@@ -8,10 +8,10 @@ from duckdb import DuckDBPyConnection
 from ...fairness.errors import FairkeepError
 from ...settings import Monitor
 from ..counting import DirtyDays, recount
-from ..metadata import StoreMetadata, load_basis, require_current, save_basis
+from ..metadata import StoreMetadata, load_metadata, require_current, save_metadata
 from ..readers.files import shown
 from ..store import request_scrub, scalar
-from .corrections import mark_matched, remove, settle
+from .corrections import deduplicate, mark_matched, remove
 from .feeds import feeds_of, replaced
 
 
@@ -25,8 +25,8 @@ class Withdrawal:
 
 def withdraw(con: DuckDBPyConnection, monitor: Monitor, file: str) -> Withdrawal:
     """Withdraws the latest delivery under that name, and any copy. Call it in a transaction."""
-    basis = load_basis(con)
-    require_current(monitor, basis)
+    metadata = load_metadata(con)
+    require_current(monitor, metadata)
     path = _known_as(con, monitor, file)
     digests = con.execute(
         """WITH deliveries AS (  -- A copy has no rows of its own, so it goes by its original's.
@@ -42,8 +42,8 @@ def withdraw(con: DuckDBPyConnection, monitor: Monitor, file: str) -> Withdrawal
     if not digests:
         raise FairkeepError(f"{path} has delivered no rows that are still stored")
     con.executemany("INSERT INTO withdrawn VALUES (?)", digests)
-    removed, restored = remove_withdrawn(con, monitor, basis)
-    save_basis(con, basis)
+    removed, restored = remove_withdrawn(con, monitor, metadata)
+    save_metadata(con, metadata)
     return Withdrawal(path, removed, restored)
 
 
@@ -61,17 +61,17 @@ def _known_as(con: DuckDBPyConnection, monitor: Monitor, file: str) -> str:
 
 
 def remove_withdrawn(
-    con: DuckDBPyConnection, monitor: Monitor, basis: StoreMetadata
+    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata
 ) -> tuple[int, int]:
     """Undoes the readings of every withdrawn content. Gives the rows removed and restored."""
     con.execute(
         """CREATE OR REPLACE TEMP TABLE undone AS SELECT number FROM readings
         WHERE edition IN (SELECT edition FROM readings WHERE digest IN (FROM withdrawn))"""
     )
-    stale, removed, restored = DirtyDays(), 0, 0
+    dirty, removed, restored = DirtyDays(), 0, 0
     for feed in feeds_of(monitor):
         table, aside = feed.table, replaced(feed.table)
-        removed += remove(con, feed, stale, "reading IN (FROM undone)")
+        removed += remove(con, feed, dirty, "reading IN (FROM undone)")
         con.execute(
             f"""CREATE OR REPLACE TEMP TABLE returning_rows AS
             SELECT rowid AS place, key FROM {aside}
@@ -85,8 +85,8 @@ def remove_withdrawn(
         )
         con.execute(f"DELETE FROM {aside} WHERE {returning}")
         restored += scalar(con, "SELECT count(DISTINCT key) FROM returning_rows")
-        stale.note(con, feed, "key IN (SELECT key FROM returning_rows)")
-        settle(con, feed, stale, new="false", inserted=0)
+        dirty.note(con, feed, "key IN (SELECT key FROM returning_rows)")
+        deduplicate(con, feed, dirty, new="false", inserted=0)
     for table, column in (
         ("quarantine", "reading"),
         ("corrections", "reading"),
@@ -94,10 +94,10 @@ def remove_withdrawn(
     ):
         con.execute(f"DELETE FROM {table} WHERE {column} IN (FROM undone)")
     mark_matched(con, monitor, anew=True)
-    recount(con, monitor, basis, stale)
-    basis.learnt = {
-        name: [value for value in values if value in basis.labels.get(name, values)]
-        for name, values in basis.learnt.items()
+    recount(con, monitor, metadata, dirty)
+    metadata.learnt = {
+        name: [value for value in values if value in metadata.labels.get(name, values)]
+        for name, values in metadata.learnt.items()
     }
     request_scrub(con)
     return removed, restored

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ...fairness.errors import FairkeepError
-from .sheet import column_key, locate
+from .columns import column_key, locate
 
 
 class UnusableFileError(FairkeepError):

@@ -17,7 +17,7 @@ from ...fairness.arrow import as_text, pc
 from ...fairness.errors import FairkeepError
 from ...settings import Query
 from .batches import RawBatch
-from .sheet import locate
+from .columns import locate
 from .timestamps import TimestampParser
 
 _ROWS_PER_BATCH = 50_000

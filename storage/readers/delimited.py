@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
 from .batches import IncompleteFileError, RawBatch, ReadRequest
+from .columns import MAX_COLUMNS, MissingColumnError, column_key, deduplicated_column
 from .layout import HEAD_ROWS, Row, TableLayout, find_layout, is_footer, match_score
 from .quoting import CsvRecords, split_records
-from .sheet import MAX_COLUMNS, MissingColumnError, column_key, deduplicated_column
 from .text import MAX_LINE, TextBlock, joined, read_blocks
 
 _DELIMITERS = ",;\t|"

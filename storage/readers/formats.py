@@ -20,9 +20,9 @@ import pyarrow.parquet
 from ...fairness.arrow import flattened
 from ...fairness.errors import FairkeepError
 from .batches import IncompleteFileError, RawBatch, ReadRequest
+from .columns import column_key, deduplicated_column
 from .delimited import read_delimited
 from .json_files import read_json, read_json_lines
-from .sheet import column_key, deduplicated_column
 from .workbooks import read_workbook
 
 if sys.version_info >= (3, 14):

@@ -185,6 +185,7 @@ def read_rows(
             f"at line {first_line[cause]}; correct them, or raise max_bad_share",
             f". The new values are {quoted_values(new_values)}" if new_values and any_good else "",
         )
+        refusal.code = f"bad rows: {cause}"
         result = replace(result, refusal=refusal)
     yield result
 

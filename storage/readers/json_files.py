@@ -12,7 +12,7 @@ import pyarrow.json
 from ...fairness.arrow import as_text, flattened, pc
 from ...fairness.errors import FairkeepError
 from .batches import IncompleteFileError, RawBatch, ReadRequest
-from .sheet import column_key, locate
+from .columns import column_key, locate
 from .text import TextBlock, decode, joined, read_blocks
 
 MAX_DEPTH = 8

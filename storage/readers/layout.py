@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ...fairness.errors import FairkeepError
 from .batches import ReadRequest
-from .sheet import column_key
+from .columns import column_key
 
 HEAD_ROWS = 60
 """The header lies within this many rows of the top."""

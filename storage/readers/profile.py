@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import as_groups
+from .columns import column_key
 from .frame import read_frame
-from .sheet import column_key
 from .timestamps import AmbiguousDatesError, TimestampParser
 from .values import read_numbers
 
@@ -43,12 +43,12 @@ class ColumnProfile:
     quartiles: tuple[float, ...] = ()
     date_format: str | None = None
     """The format to state, where day and month could be confused."""
-    doubt: str | None = None
+    date_error: str | None = None
     by_period: bool = False
     """Its dates are months or years."""
 
 
-def survey(
+def profile_columns(
     path: str, header: Sequence[str] | None = None, date_format: str | None = None
 ) -> tuple[int, list[ColumnProfile]]:
     """The number of rows looked at, and what each column holds."""

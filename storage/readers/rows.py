@@ -42,7 +42,7 @@ class Field:
     max_distinct: int | None = None
     """The most distinct labels allowed in one file."""
     attribute: bool = False
-    told: Vocabulary | None = None
+    vocabulary: Vocabulary | None = None
     strict: bool = False
     """Whether a value that is not in the vocabulary makes its row bad."""
 
@@ -96,8 +96,8 @@ def typed_rows(
                 faults[f"{name} is not a date"] = read[0].is_null()
             case FieldType.LABEL:
                 read = [_labels(values, field, raw.delimiter)]
-                if field.told and (field.strict or field.required):
-                    faults |= _unknown_labels(read[0], field, field.told)
+                if field.vocabulary and (field.strict or field.required):
+                    faults |= _unknown_labels(read[0], field, field.vocabulary)
             case FieldType.NUMBER:
                 if values.type == pa.float32():  # Widened, 0.7 would fall short of a cutoff at 0.7.
                     values = values.cast(pa.string())
@@ -124,7 +124,7 @@ def typed_rows(
 
 def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArray:
     labels = read_labels(values, field.column, delimiter)
-    if labels.null_count and field.told and field.told.verdict("") != UNKNOWN:
+    if labels.null_count and field.vocabulary and field.vocabulary.verdict("") != UNKNOWN:
         labels = labels.dictionary_decode().fill_null("").dictionary_encode()
     if (pc.max(pc.binary_length(labels.dictionary)).as_py() or 0) > MAX_LABEL:
         raise FairkeepError(
@@ -172,9 +172,9 @@ def _bad_rows(
         kept[field.name] = column = (
             column.cast(pa.string()) if field.kind is FieldType.LABEL else column
         )
-        if field.told:
+        if field.vocabulary:
             counts = pc.value_counts(column.drop_null()).to_pylist()
-            unlisted = [c for c in counts if field.told.verdict(c["values"]) == UNKNOWN]
+            unlisted = [c for c in counts if field.vocabulary.verdict(c["values"]) == UNKNOWN]
             common = [
                 c["values"] for c in unlisted if is_category(label_key(c["values"]), c["counts"])
             ]

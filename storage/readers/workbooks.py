@@ -16,8 +16,8 @@ import numpy as np
 from ...fairness.arrow import as_text
 from ...fairness.errors import FairkeepError
 from .batches import IncompleteFileError, RawBatch, ReadRequest
+from .columns import column_key, deduplicated_column
 from .layout import HEAD_ROWS, Row, TableLayout, find_layout, is_footer, match_score
-from .sheet import column_key, deduplicated_column
 
 _MIN_MEGABYTES = 700
 _GROWTH = 50

@@ -352,3 +352,14 @@ def test_a_small_first_log_is_no_breach_of_individual_fairness(employer):
     employer.configure("remedies = []\ntolerance = { individual_fairness = 0.97 }")
     employer.work(1, n=60)
     assert employer.night().state == "inconclusive"
+
+
+def test_a_refusal_is_news_once_for_each_kind_of_fault(watcher, receiver):
+    for n in (300, 4000):
+        watcher.work(1, n=n, edit=lambda log: log.assign(decided_at="soon"))
+        watcher.night()
+    assert receiver.events == ["opened"]
+    watcher.work(1, edit=lambda log: log.drop(columns="hired"))
+    watcher.night()
+    assert receiver.events == ["opened", "worsened"]
+    assert "hired" in receiver.accepted[-1]["lines"][0]

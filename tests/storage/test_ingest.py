@@ -189,7 +189,7 @@ def test_a_row_dated_far_ahead_does_not_freshen_the_feed(new_project):
 
 
 def test_workers_give_the_same_figures(new_project, make_log):
-    def spread(function, items):
+    def executor(function, items):
         sent = pickle.loads(pickle.dumps((function, list(items))))
         calls.append(len(sent[1]))
         return [pickle.loads(pickle.dumps(sent[0](item))) for item in sent[1]]
@@ -198,7 +198,7 @@ def test_workers_give_the_same_figures(new_project, make_log):
     for n in range(3):
         project.write(f"logs/{n}.csv", log[n::3])
     project.write("logs/bad.csv", log.drop(columns="sex"))
-    done = project.ingest(spread=spread)
+    done = project.ingest(executor=executor)
     assert (calls, [refusal.file for refusal in done.refused]) == ([4], ["logs/bad.csv"])
     assert project.figures() == loaded(new_project, log, FULL).figures()
     for kind, result in ((Ingested, done), (FeedHealth, project.health())):
@@ -401,7 +401,7 @@ def test_a_file_that_workers_cannot_see_is_read_here(new_project, make_log):
     project = new_project()
     for n in range(2):
         project.write(f"logs/{n}.csv", make_log(first_id=100 * n))
-    assert project.ingest(spread=lambda function, jobs: [[] for _ in jobs]).added == 120
+    assert project.ingest(executor=lambda function, jobs: [[] for _ in jobs]).added == 120
 
 
 def test_a_time_that_was_cut_short_gives_way_to_the_whole_one(new_project):

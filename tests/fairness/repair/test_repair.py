@@ -92,7 +92,7 @@ def test_no_rows_since_the_change_means_waiting(rules):
 def test_a_call_with_nothing_new_fits_nothing():
     rules = Rules(remedies=("drop_proxies",))
     first = repair(logged(), rules)
-    again = repair(logged(), rules, attempts=[first.attempt], spread=None)
+    again = repair(logged(), rules, attempts=[first.attempt], executor=None)
     assert first.verdict is RepairVerdict.NO_SAFE_REPAIR
     assert again.repeated
     assert again.attempt == first.attempt
@@ -119,7 +119,7 @@ def test_workers_propose_what_a_local_run_does(proposed):
     def far_away(function, items):
         return [pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(function))(x))) for x in items]
 
-    assert repair(logged(), Rules(), since=FIRST_DAY, spread=far_away) == proposed
+    assert repair(logged(), Rules(), since=FIRST_DAY, executor=far_away) == proposed
 
 
 def test_a_remedy_that_reads_the_attribute_needs_a_legal_basis_and_comes_last():
