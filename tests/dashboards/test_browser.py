@@ -7,6 +7,7 @@ from fairkeep.dashboards.serving import running_dashboard, sign_in_link
 from fairkeep.dashboards.snapshot import Snapshot
 from fairkeep.dashboards.views.change import ChangeView
 from fairkeep.dashboards.views.monitor import MonitorView
+from fairkeep.ledger.events import Approved
 from fairkeep.storage.reviewers import add_reviewer
 from support import free_port
 
@@ -51,7 +52,7 @@ def test_from_the_alert_through_sign_in_to_approval_by_keyboard(project, receive
         tab.keyboard.press("Tab")
         tab.keyboard.press("Enter")
         assert "You have approved hiring-c1" in tab.get_by_role("status").inner_text()
-    approval = project.record.last("approved")
+    approval = project.record.last(Approved)
     assert (approval.actor, approval.reason) == ("dana", "The held-out figures are sound.")
     assert_quiet(tab, project.settings.dashboard_url)
 

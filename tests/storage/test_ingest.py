@@ -227,7 +227,7 @@ def test_bad_rows_are_quarantined_with_file_line_and_cause(new_project, make_log
 
 
 def test_a_file_past_the_share_is_refused_whole_until_mended(new_project, make_log, monkeypatch):
-    monkeypatch.setattr(loader, "_CELLS_A_WRITE", 1)
+    monkeypatch.setattr(loader, "_CELLS_PER_WRITE", 1)
     project, log = new_project(), make_log(first_id=100)
     project.write("logs/a.csv", make_log())
     project.write("logs/b.csv", log.assign(at=["Jane Doe"] * 10 + list(log["at"][10:])))
