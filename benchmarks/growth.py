@@ -23,13 +23,15 @@ from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.repair.proposal import Rules
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.flows.demo import SETTINGS, mitigated_models
-from fairkeep.flows.pipeline import run_monitors
 from fairkeep.settings import Monitor, load_settings
 from fairkeep.simulation import World, day_log
 from fairkeep.storage.figures import read_figures
 from fairkeep.storage.policies import load_policy, save_policy
 from fairkeep.storage.queries import load_decisions
 from fairkeep.storage.store import open_store
+from fairkeep.tasks.ingest import ingest
+from fairkeep.tasks.measure import detect
+from fairkeep.tasks.record import record
 
 FIRST, CHANGE, LAST = date(2026, 1, 1), date(2026, 1, 11), date(2026, 1, 20)
 USUAL = 20_000
@@ -51,8 +53,10 @@ def watched(rows: int) -> Monitor:
     logs = [day_log(World(test_drop=0.35 * (d >= CHANGE)), model, d, rows // 10) for d in days]
     pd.concat(logs).to_csv(folder / "logs" / "hiring" / "log.csv", index=False)
     settings = load_settings(folder / "fairkeep.toml")
-    run_monitors(settings, LAST, only=["hiring"], trigger=lambda monitor, key: "")
-    return settings.monitor("hiring")
+    monitor = settings.monitor("hiring")
+    ingest(monitor, LAST)
+    record(monitor, LAST, detect(monitor, LAST), chosen=True)
+    return monitor
 
 
 @cache

@@ -78,6 +78,7 @@ def _spellings(missing: Missing) -> pa.Array:
     return pa.array(sorted({case(key) for key in keys for case in cases}), pa.string())
 
 
+@cache
 def missing_codes(missing: Missing) -> list[float]:
     """The numbers among a monitor's spellings of no value."""
     keys = map(label_key, missing or ())

@@ -86,12 +86,25 @@ class ReadResult:
     refusal: FairkeepError | None = None
     waiting: bool = False
     """The file is still being written, so its refusal raises no alert."""
-    is_sorted: bool = False
-    """Whether the rows are in order of group or decision, so that a partial file is biased."""
     last_line_bad: bool = False
 
 
 ReadEvent = ReadStart | TypedBatch | ReadResult
+
+
+@dataclass
+class _RowOrder:
+    """Whether a file is sorted. For speed, the last batch is tested only on request."""
+
+    plan: ReadPlan
+    last: pa.Table | None = None
+    found: bool = False
+
+    def add(self, rows: pa.Table) -> None:
+        self.found, self.last = self.is_sorted(), rows
+
+    def is_sorted(self) -> bool:
+        return self.found or (self.last is not None and _is_sorted(self.last, self.plan.fields))
 
 
 def read_file(job: ReadJob) -> Iterator[ReadEvent]:
@@ -104,8 +117,13 @@ def read_file(job: ReadJob) -> Iterator[ReadEvent]:
             skip = earlier.watermark if prefix_digest == earlier.digest else 0
             yield ReadStart(digest, size, skip)
             request = ReadRequest(job.plan.columns, job.plan.header, skip)
+            order = _RowOrder(job.plan)
             for event in read_rows(read_batches(stream, file.name, request), job.plan, skip):
-                yield _held_if_incomplete(event, job) if isinstance(event, ReadResult) else event
+                if isinstance(event, ReadResult):
+                    yield _held_if_incomplete(event, job, order)
+                else:
+                    order.add(event.rows)
+                    yield event
     except FileNotFoundError:
         return
     except (PermissionError, DeniedError):
@@ -114,19 +132,20 @@ def read_file(job: ReadJob) -> Iterator[ReadEvent]:
         yield ReadResult(refusal=UnusableFileError(cause))
 
 
-def _held_if_incomplete(result: ReadResult, job: ReadJob) -> ReadResult:
+def _held_if_incomplete(result: ReadResult, job: ReadJob, order: _RowOrder) -> ReadResult:
     """Holds back a file that is still being written, if a part of it would be biased."""
     age = time.time() - job.file.written
     fresh = abs(age) < WRITING_SECONDS
     if isinstance(result.refusal, IncompleteFileError):
         return replace(result, waiting=fresh and not job.waited)
-    if result.refusal or not result.is_sorted:
+    if result.refusal:
         return result
     cut_short = result.cut and (result.last_line_bad or (fresh and job.ends_lines))
     if fresh and not cut_short and "://" not in job.file.address:
-        time.sleep(min(max(_PAUSE_SECONDS - age, 0), _PAUSE_SECONDS))
+        if age < _PAUSE_SECONDS and order.is_sorted():
+            time.sleep(min(_PAUSE_SECONDS - age, _PAUSE_SECONDS))
         cut_short = local_stamp(Path(job.file.address).stat()) != job.file.stamp
-    if not cut_short:
+    if not (cut_short and order.is_sorted()):
         return result
     cause = "it is sorted and stops short, so its rows are a biased sample; deliver it whole"
     return replace(result, refusal=UnusableFileError(cause), waiting=fresh)
@@ -160,11 +179,7 @@ def read_rows(
                     causes[each["cause"]] += each["line_count"]
                     first_line.setdefault(each["cause"], each["line_min"])
                 new_values.update(batch.bad["value"].drop_null().to_pylist())
-            result = replace(
-                result,
-                is_sorted=result.is_sorted or _is_sorted(batch.rows, plan.fields),
-                last_line_bad=raw.unfinished and len(batch.bad) > 0,
-            )
+            result = replace(result, last_line_bad=raw.unfinished and len(batch.bad) > 0)
             yield batch
             if causes.total() > max(_ABORT_AFTER_BAD_ROWS, max(0.9, plan.max_bad_share) * rows):
                 break

@@ -126,14 +126,14 @@ def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArra
     labels = read_labels(values, field.column, delimiter)
     if labels.null_count and field.vocabulary and field.vocabulary.verdict("") != UNKNOWN:
         labels = labels.dictionary_decode().fill_null("").dictionary_encode()
-    if (pc.max(pc.binary_length(labels.dictionary)).as_py() or 0) > MAX_LABEL:
+    names = labels.dictionary
+    if names.nbytes > MAX_LABEL and pc.max(pc.binary_length(names)).as_py() > MAX_LABEL:
         raise FairkeepError(
             f"the column {field.column!r} has a value of over {MAX_LABEL:,} characters; name a "
             "column of categories"
         )
-    field.limit(labels.dictionary)
-    distinct = len(labels.dictionary)
-    if field.attribute and field.max_distinct and distinct > max(20, 0.8 * len(labels)):
+    field.limit(names)
+    if field.attribute and field.max_distinct and len(names) > max(20, 0.8 * len(labels)):
         raise UnusableFileError(
             f"nearly every row has its own value of {field.column!r}, as if it held names or ids; "
             "check the order of the columns"
