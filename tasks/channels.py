@@ -15,8 +15,6 @@ from textwrap import shorten
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
-import httpx
-
 from ..settings import Alerts
 from ..storage.outbox import Alert
 from ..storage.published import to_plain
@@ -47,6 +45,8 @@ def _lines(alert: Alert) -> list[str]:
 
 
 def _post(address: str, alert: Alert, payload: dict[str, Any]) -> None:
+    import httpx  # Most nights send nothing, and are spared the import.
+
     try:
         reply = httpx.post(
             address, json=payload, headers={"Idempotency-Key": alert.id}, timeout=TIMEOUT
