@@ -55,7 +55,7 @@ def run_night(monitor: Monitor, chosen: date | None) -> Night:
         failure = error
     failure = report(monitor, Problem.FAILURE, as_of, failure)
     try:
-        if not failure and read_status(monitor).alarm and (key := retrain.retraining_due(monitor)):
+        if not failure and (key := retrain.retraining_due(monitor)):
             if context().in_prefect:
                 retraining = retrain.start_deployment(monitor, key)
             else:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from typing import Any, Self
 
@@ -147,4 +148,4 @@ def _alarms(entries: Sequence[Entry]) -> list[Alarm]:
 def _overlaps(incident: Incident, window: Window) -> bool:
     resolved = incident.last(Resolved)
     began = min((incident.opened.as_of, *(alarm.onset for alarm in _alarms(incident.entries))))
-    return began <= window.end and (resolved is None or resolved.as_of >= window.start)
+    return window.overlaps(Window(began, resolved.as_of if resolved else date.max))
