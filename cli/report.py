@@ -80,7 +80,7 @@ def _monitor_view(
     if latest and (figures.overall.median_score is not None or not snapshot.monitor.score):
         return MonitorView.latest(snapshot, "policy")
 
-    from ..tasks.measure import measure_period
+    from ..tasks.period import measure_period
 
     end = end or figures.as_of
     days = figures.span if latest else Window(start or feed.first_day or end, end)

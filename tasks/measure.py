@@ -7,7 +7,6 @@ from math import ceil
 
 import numpy as np
 
-from ..fairness.attributes import FEWEST_ROWS
 from ..fairness.blind_spots import blind_spots
 from ..fairness.data import Bools, Counts, Decisions, Excluded
 from ..fairness.detection.detector import detect_breaches
@@ -17,7 +16,7 @@ from ..fairness.groupings import without_old_segments
 from ..fairness.metrics.history import history
 from ..fairness.metrics.individual import MOST_ROWS, individual_fairness
 from ..fairness.metrics.measuring import measure
-from ..fairness.metrics.results import BlindSpot, Check, GroupFigures, History, Measurement
+from ..fairness.metrics.results import BlindSpot, Check, Measurement
 from ..fairness.policy.parameters import Weight
 from ..fairness.tolerance import State
 from ..ledger.events import Acknowledged, AlarmRaised, Problem
@@ -28,6 +27,7 @@ from ..storage.figures import Figures, PolicyPeriod, Window
 from ..storage.queries import load_counts, load_decisions, load_histogram
 from ..storage.store import open_store
 from .declaration import compute, task
+from .period import matured_until, publishable
 from .versions import carries
 
 COMPARED_DAYS = 30
@@ -90,12 +90,6 @@ def detect(monitor: Monitor, as_of: date) -> Findings | None:
         return None
     detected = compute(_run_detector, counted)
     return compute(_describe, _load_scores(counted, detected))
-
-
-def matured_until(monitor: Monitor, as_of: date) -> date | None:
-    """The last day whose outcomes are complete; None where they come with the decision."""
-    horizon = monitor.outcome.horizon_days if monitor.outcome else 0
-    return as_of - timedelta(days=horizon) if horizon else None
 
 
 def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
@@ -247,7 +241,7 @@ def _describe(scored: Scored) -> Findings:
             individual=detected.individual,
             blind_spots=detected.detection.blind_spots,
         )
-        return _publishable(found)
+        return publishable(found)
 
     weights = counted.weights or None
     since_then = partial(shifts, histograms[scored.then or scored.now], weights=weights)
@@ -272,57 +266,6 @@ def _describe(scored: Scored) -> Findings:
         shifts=moved,
     )
     return Findings(figures, detected.policy_state)
-
-
-def _publishable(measurement: Measurement) -> Measurement:
-    """Without the mean scores of very few people, which would be their own."""
-
-    def blurred(group: GroupFigures) -> GroupFigures:
-        if group.mean_score is None:
-            return group
-        if group.n < FEWEST_ROWS:
-            return replace(
-                group,
-                mean_score=None,
-                calibration_gap=None,
-                calibration=(),
-                estimated_tpr=None,
-                estimated_fpr=None,
-            )
-        return replace(group, calibration=tuple(b for b in group.calibration if b.n >= FEWEST_ROWS))
-
-    groups, segments = (
-        tuple(map(blurred, each)) for each in (measurement.groups, measurement.segments)
-    )
-    return replace(measurement, groups=groups, segments=segments)
-
-
-def measure_period(
-    monitor: Monitor, start: date | None, end: date
-) -> tuple[Measurement, History] | None:
-    """The figures of any run of days, whatever the policy; None where it has no decision."""
-    matured = matured_until(monitor, max(end, monitor.today()))
-    with open_store(monitor) as con:
-        counts = load_counts(con, monitor, start=start, end=end)
-        if not len(counts):
-            return None
-        histogram = (
-            load_histogram(con, monitor, start=start, end=end, matured_until=matured)
-            if monitor.score
-            else None
-        )
-        excluded = load_excluded(con, monitor, start or date.min, end)
-    counts = without_old_segments(counts, monitor.window_days)
-    if histogram and histogram.segment is not None and counts.segment is not None:
-        histogram = replace(
-            histogram, segment=histogram.segment.set_categories(counts.segment.categories)
-        )
-    tolerance = monitor.tolerance
-    spots = blind_spots(counts, excluded, tolerance, matured_until=matured)
-    found = measure(
-        counts, tolerance, histogram=histogram, matured_until=matured, blind_spots=spots
-    )
-    return _publishable(found), history(counts, tolerance, matured_until=matured)
 
 
 def _last(span: Window, days: int) -> Window:

@@ -38,7 +38,7 @@ from ..storage.policies import load_policy, policy_folder, save_policy
 from ..storage.queries import load_counts, load_decisions
 from ..storage.store import open_store
 from .declaration import HOUR, context, task
-from .measure import matured_until
+from .period import matured_until
 
 DEPLOYMENT = "fairkeep"
 UNNAMED = "unnamed"

@@ -1,0 +1,72 @@
+"""The figures of any run of days, as a report shows them."""
+
+from dataclasses import replace
+from datetime import date, timedelta
+
+from ..fairness.attributes import FEWEST_ROWS
+from ..fairness.blind_spots import blind_spots
+from ..fairness.groupings import without_old_segments
+from ..fairness.metrics.history import history
+from ..fairness.metrics.measuring import measure
+from ..fairness.metrics.results import GroupFigures, History, Measurement
+from ..settings import Monitor
+from ..storage.exclusions import load_excluded
+from ..storage.queries import load_counts, load_histogram
+from ..storage.store import open_store
+
+
+def matured_until(monitor: Monitor, as_of: date) -> date | None:
+    """The last day whose outcomes are complete; None where they come with the decision."""
+    horizon = monitor.outcome.horizon_days if monitor.outcome else 0
+    return as_of - timedelta(days=horizon) if horizon else None
+
+
+def measure_period(
+    monitor: Monitor, start: date | None, end: date
+) -> tuple[Measurement, History] | None:
+    """The figures of any run of days, whatever the policy; None where it has no decision."""
+    matured = matured_until(monitor, max(end, monitor.today()))
+    with open_store(monitor) as con:
+        counts = load_counts(con, monitor, start=start, end=end)
+        if not len(counts):
+            return None
+        histogram = (
+            load_histogram(con, monitor, start=start, end=end, matured_until=matured)
+            if monitor.score
+            else None
+        )
+        excluded = load_excluded(con, monitor, start or date.min, end)
+    counts = without_old_segments(counts, monitor.window_days)
+    if histogram and histogram.segment is not None and counts.segment is not None:
+        histogram = replace(
+            histogram, segment=histogram.segment.set_categories(counts.segment.categories)
+        )
+    tolerance = monitor.tolerance
+    spots = blind_spots(counts, excluded, tolerance, matured_until=matured)
+    found = measure(
+        counts, tolerance, histogram=histogram, matured_until=matured, blind_spots=spots
+    )
+    return publishable(found), history(counts, tolerance, matured_until=matured)
+
+
+def publishable(measurement: Measurement) -> Measurement:
+    """Without the mean scores of very few people, which would be their own."""
+
+    def blurred(group: GroupFigures) -> GroupFigures:
+        if group.mean_score is None:
+            return group
+        if group.n < FEWEST_ROWS:
+            return replace(
+                group,
+                mean_score=None,
+                calibration_gap=None,
+                calibration=(),
+                estimated_tpr=None,
+                estimated_fpr=None,
+            )
+        return replace(group, calibration=tuple(b for b in group.calibration if b.n >= FEWEST_ROWS))
+
+    groups, segments = (
+        tuple(map(blurred, each)) for each in (measurement.groups, measurement.segments)
+    )
+    return replace(measurement, groups=groups, segments=segments)
