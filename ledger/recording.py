@@ -28,7 +28,15 @@ from .transitions import Stage
 from .verify import export_faults, ledger_faults
 
 _GATED_BY = frozenset(
-    {"groups", "bands", "segment", "tolerance", "max_accuracy_loss", "selection_rate"}
+    {
+        "groups",
+        "bands",
+        "segment",
+        "tolerance",
+        "max_accuracy_loss",
+        "max_value_loss",
+        "selection_rate",
+    }
 )
 _version = cache(version)
 
@@ -44,12 +52,14 @@ class Recorder:
         self.last_run = load_last_run(con)
         self.as_of = as_of or (self.last_run.as_of if self.last_run else monitor.today())
         self._settings = _without_secrets(monitor.model_dump(mode="json"))
-        self._settings_hash = chain.digest(json.dumps(self._settings, sort_keys=True))
+        self._not_default = monitor.model_dump(mode="json", exclude_defaults=True)
 
     def note(self, entry: E) -> E:
         """Appends an entry, if the transitions allow it, and returns it as stored."""
-        if not isinstance(entry, SettingsChanged):
-            self.note_settings()
+        if isinstance(entry, SettingsChanged):
+            settings_hash = chain.digest(json.dumps(entry.settings, sort_keys=True))
+        else:
+            settings_hash = self.note_settings().settings_hash
         if not entry.incident and (change := self.record.changes.get(entry.change or "")):
             entry = replace(entry, incident=change.proposed.incident)
         for subject in self.record.subjects_of(entry):
@@ -61,7 +71,7 @@ class Recorder:
                 seq=head.seq + 1,
                 previous=head.hash,
                 as_of=self.as_of,
-                settings_hash=self._settings_hash,
+                settings_hash=settings_hash,
                 code=_version("fairkeep"),
             )
         )
@@ -71,16 +81,17 @@ class Recorder:
         self.record.add(read_back)
         return cast(E, read_back)
 
-    def note_settings(self) -> None:
-        """Records the settings whenever they differ from the last recorded ones."""
+    def note_settings(self) -> SettingsChanged:
+        """Records the settings if they differ from the last recorded ones; gives their entry."""
         last, settings = self.record.last(SettingsChanged), self._settings
         if last is None:
-            self.note(SettingsChanged(reason="Monitoring began.", settings=settings))
-        elif last.settings_hash != self._settings_hash:
-            changed = [key for key, value in settings.items() if last.settings.get(key) != value]
-            self.note(SettingsChanged(reason=f"Changed: {', '.join(changed)}.", settings=settings))
+            return self.note(SettingsChanged(reason="Monitoring began.", settings=settings))
+        if changed := _changed_keys(last.settings, settings, self._not_default):
+            reason = f"Changed: {', '.join(changed)}."
+            last = self.note(SettingsChanged(reason=reason, settings=settings))
             if _GATED_BY.intersection(changed):
                 self.supersede("It was tested under other settings.")
+        return last
 
     def supersede(self, reason: str) -> None:
         """Withdraws any open proposal, which the reason has put out of date."""
@@ -155,6 +166,23 @@ def recording(
     # Closing the store finishes any erasure, so the marks stay until then.
     for mark in marks:
         mark.unlink(missing_ok=True)
+
+
+def _changed_keys(
+    recorded: dict[str, Any], now: dict[str, Any], not_default: dict[str, Any]
+) -> list[str]:
+    """A key that the record lacks came with a later release, and is no change at its default."""
+
+    def changed(key: str) -> bool:
+        if key not in recorded:
+            return key in not_default
+        if key not in now:
+            return True
+        if isinstance(recorded[key], dict) and isinstance(now[key], dict):
+            return bool(_changed_keys(recorded[key], now[key], not_default.get(key, {})))
+        return recorded[key] != now[key]
+
+    return [key for key in now | recorded if changed(key)]
 
 
 def _without_secrets(value: Any) -> Any:

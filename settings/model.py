@@ -50,8 +50,6 @@ Values = Annotated[
 TimeZone = Annotated[str, AfterValidator(_time_zone)]
 Variable = Annotated[str, AfterValidator(_variable)]
 Days = Annotated[int, Field(ge=1, le=36_500)]
-# Left out of the ledger's copy while unset, so that a new key is no change of settings.
-_IF_SET = Field(exclude_if=lambda value: not value)
 
 
 class Section(BaseModel):
@@ -83,7 +81,7 @@ class Favorable(Section):
     column: str
     favorable: Annotated[Values, Field(min_length=1)]
     unfavorable: Values | None = None
-    ignore: Annotated[Values, _IF_SET] = ()
+    ignore: Values = ()
     """The values that are neither, such as a withdrawal."""
 
     @model_validator(mode="after")
@@ -150,7 +148,7 @@ class Monitor(Section):
     decision: Favorable | None = None
     score: str | None = None
     cutoff: Cutoff | None = None
-    favorable: Annotated[Literal["low", "high"] | None, _IF_SET] = None
+    favorable: Literal["low", "high"] | None = None
     """The good end of a score that comes with no decision or cutoff."""
     features: Names = ()
     outcome: Outcome | None = None
@@ -165,7 +163,7 @@ class Monitor(Section):
     date_format: str | None = None
     header: Names | None = None
     missing: Values | None = None
-    unknown: Annotated[dict[str, Values], _IF_SET] = {}
+    unknown: dict[str, Values] = {}
     """For an attribute, further values that mean it was not given."""
     max_bad_share: Annotated[float, Field(ge=0, le=1)] = 0.02
     retention_days: Days | None = None
@@ -178,7 +176,10 @@ class Monitor(Section):
     remedies: Names = ("reweighing",)
     legal_basis: str | None = None
     estimator: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    allow_scorecard: bool = False
+    """Whether a repair may replace the `estimator`'s model family with the scorecard."""
     max_accuracy_loss: Annotated[float, Field(ge=0, le=1)] = 0.02
+    max_value_loss: Annotated[float, Field(ge=0, le=1)] = 0.1
     selection_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     single_reviewer: bool = False
 
