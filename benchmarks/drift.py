@@ -18,7 +18,6 @@ from ingest import load, measure, show
 
 from fairkeep.settings import load_settings
 from fairkeep.storage.figures import Window
-from fairkeep.storage.queries import load_decisions
 from fairkeep.storage.store import open_store
 from fairkeep.tasks import drift
 
@@ -43,16 +42,7 @@ def require_planted(flagged: set[str]) -> None:
 def ours(folder: Path) -> None:
     monitor = load_settings(folder / "fairkeep.toml").monitor("bench")
     with open_store(monitor) as con:
-        then, now = (
-            drift.Sample.of(
-                Window(day, day),
-                load_decisions(
-                    con, monitor, start=day, end=day, limit=drift.SAMPLE_ROWS, sample="random"
-                ),
-                None,
-            )
-            for day in DAYS
-        )
+        then, now = (drift.Sample.load(con, monitor, Window(day, day)) for day in DAYS)
     found, _ = drift.measure_drift((then, now))
     require_planted({column.column for column in found.columns if column.drifted})
 

@@ -76,8 +76,8 @@ def _monitor_view(
     if start and end and start > end:
         raise FairkeepError(f"--from {start} is after --to {end}; swap them")
     latest = not (start or end)
-    # A night bins the scores of recent days only, and a report gives scoring rates for all.
-    if latest and (figures.overall.median_score is not None or not snapshot.monitor.score):
+    # A night estimates scoring rates from score bins, and a report takes them from the rows.
+    if latest and not snapshot.monitor.score:
         return MonitorView.latest(snapshot, "policy")
 
     from ..tasks.period import measure_period

@@ -116,11 +116,14 @@ def print_local_law_144(measurement: Measurement, *, has_decisions: bool) -> Non
         say(f"Scoring rates: the share {side} the median score of {measurement.median_score:g}")
         _print_groups(
             figures,
-            ("Applicants", "Scoring rate", "Impact ratio", "Notes"),
-            [(f"{g.n:,}", *_published(g, g.scoring_rate, g.scoring_ratio)) for g in figures],
+            ("Scored", "Scoring rate", "Impact ratio", "Notes"),
+            [
+                (f"{g.scored or 0:,}", *_published(g, g.scoring_rate, g.scoring_ratio))
+                for g in figures
+            ],
         )
         say()
-    for attribute, n in measurement.unknown.items():
+    for attribute, n in (measurement.unknown | measurement.unknown_intersections).items():
         say(f"Not in the rows for {attribute}, because it is unknown: {n:,}")
     _print_undecided(measurement)
 

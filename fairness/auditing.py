@@ -76,6 +76,7 @@ def audit(
         counts,
         tolerance,
         histogram=None if score is None else rows.counts,
+        high_is_favorable=favorable == "high" if decision is None else None,
         individual=_individual(frame, rows.decided, rows.counts, features, limit),
         blind_spots=blind_spots(counts, rows.excluded, tolerance),
     )

@@ -10,17 +10,16 @@ import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
-from ..fairness.attributes import FEWEST_ROWS
-from ..fairness.data import IGNORED, Floats
+from ..fairness.data import IGNORED
 from ..fairness.errors import FairkeepError
 from ..fairness.labels import as_groups, label_key
 from ..settings import Monitor
 from .ingest.feeds import Feed, feature_column, group_column, joined, label_fields
 from .metadata import StoreMetadata
+from .score_bins import with_score_bins
 from .store import literal, quoted, scalar
 
 ANCHOR_ROWS = 10_000
-SCORE_BINS = 32
 _TELLING_ROWS = 100
 _MOST_SPANS = 16
 
@@ -89,6 +88,8 @@ def recount(
 ) -> int:
     """Brings the counts up to date, and returns the number of days recounted."""
     floor = metadata.kept_from or date.min
+    dirty.everything |= metadata.fixed_bins
+    metadata.fixed_bins = False
     dirty.days = {day for day in dirty.days if day >= floor}
     if not dirty.everything and not dirty.days:
         return 0
@@ -98,7 +99,7 @@ def recount(
     labels = ", ".join(map(quoted, label_fields(monitor)))
     for table in ("counts", "histogram"):
         con.execute(f"DELETE FROM {table} WHERE {within(spans, 'day')}")
-    cells = _cells(con, monitor, metadata, spans)
+    cells = count_cells(con, monitor, metadata, spans)
     if monitor.score:
         con.execute(f"INSERT INTO histogram BY NAME {cells} ORDER BY day")
         cells = f"""SELECT day, selected, {labels}, sum(n) AS n, sum(first) AS first
@@ -126,9 +127,9 @@ def _spans(days: set[date]) -> list[Span]:
 
 
 def _anchor(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) -> bool:
-    """Fixes the score bins, the median and the feature types from the log's first decisions.
+    """Fixes the median that selects, and the feature types, from the log's first decisions.
 
-    Returns whether the score bins or the median changed.
+    Returns whether that changes who is selected.
     """
     score = "score" if monitor.score else "0.0"
     first = con.execute(
@@ -147,29 +148,18 @@ def _anchor(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) 
             name: is_text(*n) for name, n in zip(names, held, strict=True) if any(n)
         }
 
-    before = metadata.edges, metadata.median
-    # Once days have expired their bins are final, so the other days keep the same ones.
-    if monitor.score and len(scores) and not (metadata.kept_from and metadata.edges):
-        by_median = not (monitor.decision or monitor.cutoff) and len(scores) >= _TELLING_ROWS
+    before, by_median = metadata.median, not (monitor.decision or monitor.cutoff)
+    # Once days have expired their counts are final, so the other days keep the same median.
+    if monitor.score and len(scores) and not (metadata.kept_from and before is not None):
         low = metadata.favorable == "low"
-        if by_median and np.median(scores) == (best := scores.min() if low else scores.max()):
+        best = scores.min() if low else scores.max()
+        if by_median and len(scores) >= _TELLING_ROWS and np.median(scores) == best:
             raise FairkeepError(
                 f"most of {monitor.score!r} is the best score, so nobody is beyond the median; "
                 f"use cutoff = {{ {'at_most' if low else 'at_least'} = {best:g} }}"
             )
-        metadata.edges, metadata.median = _edges(scores), float(np.median(scores))
-    return before != (metadata.edges, metadata.median)
-
-
-def _edges(scores: Floats) -> tuple[float, ...]:
-    """The lower edges of the score bins. None of them is one person's exact score."""
-    values, rows = np.unique(scores, return_counts=True)
-    if len(values) <= SCORE_BINS and ((rows >= FEWEST_ROWS) | (values % 1 == 0)).all():
-        return tuple(values.tolist())
-    edges = np.unique(np.quantile(scores, np.arange(SCORE_BINS + 1) / SCORE_BINS, method="lower"))
-    widths = np.diff(edges) if len(edges) > 1 else np.ones(1)
-    scale = 10 ** (1 - np.floor(np.log10(np.minimum(widths, np.roll(widths, 1)))))
-    return tuple(np.unique(np.floor(edges[: len(widths)] * scale) / scale).tolist())
+        metadata.median = float(np.median(scores))
+    return by_median and before != metadata.median
 
 
 def is_text(numbers: int, words: int) -> bool:
@@ -191,10 +181,17 @@ def without_unknown(values: pd.Series, name: str, monitor: Monitor) -> pd.Series
     return values.mask(values.map(label_key).isin(unknown)) if unknown else values
 
 
-def _cells(
-    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, spans: list[Span]
+def count_cells(
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    metadata: StoreMetadata,
+    spans: list[Span],
+    median: float | None = None,
 ) -> str:
-    """A query for the counts of these days, by score bin too where there is a score."""
+    """A query for the counts of these days, by score bin too where there is a score.
+
+    A bin that holds the `median` is split, so that each lies on the same side as all its scores.
+    """
     rows = joined(con, monitor, f"SELECT * FROM decisions WHERE {within(spans)}")
     columns = {name: f"r.{quoted(name)}" for name in label_fields(monitor)}
     joins, first = [], "count(*)"
@@ -220,8 +217,13 @@ def _cells(
         first = "count(*) - count(again.key)"
     parts = [f"{column} AS {quoted(name)}" for name, column in columns.items()]
     if monitor.score:
-        parts.append(f"CASE WHEN score IS NOT NULL THEN {_bin(metadata.edges)} END AS score_bin")
-        parts.append("favg(score) AS score")
+        rows = with_score_bins(con, rows, within(spans))
+        score_bin = "score_bin"
+        if median is not None:
+            middle = _number(median)
+            score_bin = f"""if(sign(score_bin - {middle}) = sign(score - {middle}),
+                score_bin, nextafter({middle}, score))"""
+        parts += [f"{score_bin} AS score_bin", "favg(score) AS score"]
     return f"""SELECT time::DATE AS day, {selected_by_score(monitor, metadata)} AS selected,
         {", ".join(parts)}, count(*) AS n, {first} AS first
         FROM ({rows}) r {" ".join(joins)} GROUP BY ALL"""
@@ -248,15 +250,6 @@ def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> st
             ORDER BY time, id
         ) > 1
     ) WHERE {within(spans)}"""
-
-
-def _bin(edges: Sequence[float]) -> str:
-    """The lower edge of the score's bin, by bisection. The end bins are open."""
-    if len(edges) < 2:
-        return _number(edges[0] if edges else 0.0)
-    half = len(edges) // 2
-    below, above = _bin(edges[:half]), _bin(edges[half:])
-    return f"CASE WHEN score < {_number(edges[half])} THEN {below} ELSE {above} END"
 
 
 def _number(value: float | None) -> str:

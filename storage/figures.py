@@ -5,7 +5,7 @@ from datetime import date
 
 from ..fairness.detection.results import Detection
 from ..fairness.drift.results import Explanation, Missingness, Proxy, Shifts
-from ..fairness.metrics.results import History, Measurement
+from ..fairness.metrics.results import Group, History, Measurement
 from ..settings import Monitor
 from .published import read_file, to_json, write_file
 
@@ -72,6 +72,8 @@ class ColumnDrift:
     """How far the score or one feature has moved. It is context, and never a breach."""
 
     column: str
+    group: Group | None = None
+    """None for everyone."""
     method: str | None = None
     distance: float | None = None
     threshold: float | None = None
@@ -92,6 +94,8 @@ class Drift:
     rows_then: int
     rows_now: int
     columns: tuple[ColumnDrift, ...]
+    groups: tuple[ColumnDrift, ...] = ()
+    """The score within each group."""
     samples: str = ""
     """A digest of what was compared, so that a night with no new rows need not compare again."""
 

@@ -27,10 +27,11 @@ class StoreMetadata:
     labels: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each column of the counts, how many decisions have each spelling."""
     anchor_end: date | None = None
-    """The day by which the log had its first 10,000 decisions, which fix the next three."""
-    edges: tuple[float, ...] = ()
+    """The day by which the log had its first 10,000 decisions, which fix the next two."""
     median: float | None = None
     is_text: dict[str, bool] = field(default_factory=dict)
+    fixed_bins: bool = False
+    """The histograms have the score bins of store version 1, and are due to be counted again."""
     kept_from: date | None = None
     """Retention has removed the rows of earlier days, so their counts are final."""
     blurred_to: date | None = None

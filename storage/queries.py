@@ -1,5 +1,6 @@
 """What the statistics read from the store. Dates are inclusive, and nothing after `end` shows."""
 
+from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
 
@@ -14,7 +15,7 @@ from ..fairness.attributes import FEWEST_ROWS, is_category
 from ..fairness.data import UNKNOWN, Counts, Decisions
 from ..fairness.labels import as_groups, label_key
 from ..settings import Monitor
-from .counting import band, is_text, selected_by_score, within, without_unknown
+from .counting import band, count_cells, is_text, selected_by_score, within, without_unknown
 from .health import FeedHealth, Line, Refusal
 from .ingest.feeds import feature_column, feeds_of, group_column, joined, label_fields
 from .metadata import StoreMetadata, load_metadata, require_current
@@ -22,11 +23,20 @@ from .readers.rows import Field
 from .store import literal, quoted, scalar
 
 
+@dataclass(frozen=True)
+class PeriodScores:
+    histogram: Counts
+    median: float | None
+    """That of the rows themselves; None where some have expired."""
+    expired: int
+    """The scores that are known only by their bin."""
+
+
 def load_counts(
     con: DuckDBPyConnection, monitor: Monitor, *, start: date | None = None, end: date
 ) -> Counts:
     """Decisions counted by day, group cell, version, segment, decision and outcome."""
-    return _load_cells(con, monitor, start, end, binned=False)
+    return _load_cells(con, monitor, start, end, "counts")
 
 
 def load_histogram(
@@ -41,7 +51,40 @@ def load_histogram(
 
     For a monitor with no score, the counts alone.
     """
-    return _load_cells(con, monitor, start, end, bool(monitor.score), matured_until or end)
+    table = "histogram" if monitor.score else "counts"
+    return _load_cells(con, monitor, start, end, table, matured_until)
+
+
+def load_period_scores(
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    *,
+    start: date | None = None,
+    end: date,
+    matured_until: date | None = None,
+) -> PeriodScores:
+    """The histogram of these days, split at their own median unless some rows have expired."""
+    metadata = current_metadata(con, monitor)
+    days, kept_from = [(start or date.min, end)], metadata.kept_from or date.min
+    [(scored, expired)] = con.execute(
+        f"""SELECT coalesce(sum(n), 0), coalesce(sum(n) FILTER (day < '{kept_from}'), 0)
+        FROM histogram WHERE {within(days, "day")} AND score IS NOT NULL
+            AND {is_decided(monitor, metadata, "selected")}"""
+    ).fetchall()
+    median, table = None, "histogram"
+    if scored and not expired:
+        kept = [(max(start or date.min, kept_from), end)]
+        rows = joined(con, monitor, f"FROM decisions WHERE {within(kept)} AND score IS NOT NULL")
+        decided = is_decided(monitor, metadata, selected_by_score(monitor, metadata))
+        # A sort can spill to disk, which DuckDB's median cannot.
+        middle = con.execute(
+            f"""SELECT score FROM ({rows}) WHERE {decided}
+            ORDER BY score LIMIT {2 - scored % 2} OFFSET {(scored - 1) // 2}"""
+        ).fetchall()
+        median = float(np.mean(middle))
+        table = f"({count_cells(con, monitor, metadata, kept, median)})"
+    histogram = _load_cells(con, monitor, start, end, table, matured_until)
+    return PeriodScores(histogram, median, expired)
 
 
 def _load_cells(
@@ -49,19 +92,19 @@ def _load_cells(
     monitor: Monitor,
     start: date | None,
     end: date,
-    binned: bool,
+    table: str,
     cut: date | None = None,
 ) -> Counts:
     metadata = current_metadata(con, monitor)
     days = within([(start or date.min, end)], "day")
-    table = "histogram" if binned else "counts"
+    binned = table != "counts"
     query = f"FROM {table} WHERE {days} AND {is_decided(monitor, metadata, 'selected')}"
     if binned:
         # Rounded, so that the order in which threads add up never shows.
         cell = f"selected, score_bin, {', '.join(map(quoted, label_fields(monitor)))}"
         query = f"""SELECT min(day) AS day, sum(n)::BIGINT AS n, sum(first)::BIGINT AS first,
-            round(fsum(score * n) / sum(n), 9) AS score, {cell}
-            FROM (SELECT *, day <= '{cut}' AS ripe {query}) GROUP BY ripe, {cell}
+            printf('%.12g', fsum(score * n) / sum(n))::DOUBLE AS score, {cell}
+            FROM (SELECT *, day <= '{cut or end}' AS ripe {query}) GROUP BY ripe, {cell}
             ORDER BY ALL"""
     rows = con.sql(query).to_arrow_table()
     return Counts(

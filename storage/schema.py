@@ -78,6 +78,7 @@ def _to_version_2(con: DuckDBPyConnection) -> None:
         verdicts = {"decision", "outcome", "recommended"} & metadata["labels"].keys()
         metadata["learnt"] = {name: list(metadata["labels"][name]) for name in verdicts}
         metadata["favorable"] = "high"
+        metadata["fixed_bins"] = bool(metadata.pop("edges"))
         for (entry,) in con.execute("SELECT entry FROM ledger ORDER BY seq").fetchall():
             # An altered entry is left for `verify` to report.
             with suppress(ValueError, KeyError, TypeError):

@@ -1,20 +1,23 @@
 """Measures with Evidently how the score and the features have moved since the policy started."""
 
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from math import sqrt
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtri
+from duckdb import DuckDBPyConnection
 
-from ..fairness.data import Decisions
+from ..fairness.drift.distributions import Distribution, by_group
+from ..fairness.drift.noise import NOISE, category_threshold, number_threshold, trimmed
 from ..fairness.errors import FairkeepError
-from ..fairness.metrics.results import SMALL_CELL
+from ..fairness.metrics.results import SMALL_CELL, Group
 from ..settings import Monitor
 from ..storage.figures import ColumnDrift, Drift, Window, publish_drift, read_drift
+from ..storage.queries import load_histogram
 from ..storage.store import open_store
 from .declaration import compute, task
 from .explain import sample
@@ -24,9 +27,8 @@ SAMPLE_ROWS = 10_000
 MIN_ROWS = 100
 MIN_DISTANCE = 0.05
 """Half of Evidently's default, since the other groups dilute a shift within one."""
+MIN_GROUP_DISTANCE = 0.1
 MIN_MISSING_SHIFT = 0.05
-NOISE = 3.5
-"""In units of sqrt(1/n + 1/m), what chance alone stays below about 999 times in 1,000."""
 MAX_CATEGORIES = 30
 OTHER = "(other)"
 _INERT = str.maketrans("<>&", "‹›＆")  # Evidently writes names into a script unescaped.
@@ -39,13 +41,19 @@ class Sample:
     window: Window
     frame: pd.DataFrame
     people: np.ndarray
+    score: str | None = None
+    groups: dict[Group, Distribution] = field(default_factory=dict)
+    """From the histograms, which hold all of a small group's scores and outlast retention."""
 
     @classmethod
-    def of(cls, window: Window, decisions: Decisions, score: str | None) -> "Sample":
-        frame = decisions.features
-        if score and decisions.score is not None:
-            frame = frame.assign(**{score: decisions.score})
-        return cls(window, frame, decisions.id if decisions.person is None else decisions.person)
+    def load(cls, con: DuckDBPyConnection, monitor: Monitor, window: Window) -> "Sample":
+        decisions = sample(con, monitor, window, SAMPLE_ROWS)
+        people = decisions.id if decisions.person is None else decisions.person
+        if not monitor.score:
+            return cls(window, decisions.features, people)
+        frame = decisions.features.assign(**{monitor.score: decisions.score})
+        histogram = load_histogram(con, monitor, start=window.start, end=window.end)
+        return cls(window, frame, people, monitor.score, by_group(histogram))
 
 
 @task("drift")
@@ -54,11 +62,9 @@ def drift(monitor: Monitor, findings: Findings | None) -> None:
     if findings is None or findings.figures.then is None:
         return publish_drift(monitor, None, None)
     with open_store(monitor) as con:
-        then, now = (
-            Sample.of(window, sample(con, monitor, window, SAMPLE_ROWS), monitor.score)
-            for window in (findings.figures.then, findings.figures.now)
-        )
-    if not (len(then.people) and len(now.people)):
+        then = Sample.load(con, monitor, findings.figures.then)
+        now = Sample.load(con, monitor, findings.figures.now)
+    if not all(len(each.people) or each.groups for each in (then, now)):
         publish_drift(monitor, None, None)
     elif not _is_published(monitor, (then, now)):
         publish_drift(monitor, *compute(measure_drift, (then, now)))
@@ -74,7 +80,9 @@ def _is_published(monitor: Monitor, samples: tuple[Sample, Sample]) -> bool:
 def _digest(samples: tuple[Sample, Sample]) -> str:
     digest = sha256()
     for each in samples:
-        digest.update(repr((each.window, list(each.frame))).encode())
+        digest.update(repr((each.window, list(each.frame), list(each.groups))).encode())
+        for scores in each.groups.values():
+            digest.update(scores.values.tobytes() + scores.n.tobytes())
         if not each.frame.empty:
             digest.update(pd.util.hash_pandas_object(each.frame).to_numpy().tobytes())
     return digest.hexdigest()
@@ -85,7 +93,7 @@ def measure_drift(samples: tuple[Sample, Sample]) -> tuple[Drift, str | None]:
     then, now = samples
     people = np.concatenate([then.people, now.people])
     columns, compared = {}, {}
-    for name in now.frame:
+    for name in now.frame if len(then.frame) and len(now.frame) else ():
         pooled = pd.concat([then.frame[name], now.frame[name]], ignore_index=True)
         columns[name], values = _prepare(str(name), pooled, people, len(then.frame))
         if values is not None:
@@ -102,29 +110,62 @@ def measure_drift(samples: tuple[Sample, Sample]) -> tuple[Drift, str | None]:
         rows_then=len(then.frame),
         rows_now=len(now.frame),
         columns=tuple(columns.values()),
+        groups=tuple(_group_drift(then, now)),
         samples=_digest(samples),
     )
     return found, page
 
 
+def _group_drift(then: Sample, now: Sample) -> Iterator[ColumnDrift]:
+    for group in (group for group in now.groups if group in then.groups):
+        # The test behind `ValueDrift`, without the charts that take nearly all of its time.
+        from evidently.legacy.calculations.stattests import wasserstein_stat_test
+        from evidently.legacy.core import ColumnType
+
+        early, late = then.groups[group], now.groups[group]
+        reference, people = early.as_rows(), (early.people, late.people)
+        values, _ = trimmed(np.concatenate([reference, late.as_rows()]))
+        before, after = np.split(values, [len(reference)])
+        threshold = number_threshold(before, after, people, MIN_GROUP_DISTANCE)
+        found = wasserstein_stat_test(before, after, ColumnType.Numerical, threshold)
+        yield ColumnDrift(
+            column=str(now.score),
+            group=group,
+            method="wasserstein",
+            distance=round(float(found.drift_score), 6),
+            threshold=threshold,
+            missing_then=early.missing,
+            missing_now=late.missing,
+            drifted=bool(found.drifted) or _missing_moved(early.missing, late.missing, *people),
+        )
+
+
+def _missing_moved(before: float, after: float, n: int, m: int) -> bool:
+    return abs(after - before) >= max(MIN_MISSING_SHIFT, NOISE / 2 * sqrt(1 / n + 1 / m))
+
+
 def _prepare(
     name: str, pooled: pd.Series, people: np.ndarray, cut: int
 ) -> tuple[ColumnDrift, pd.Series | None]:
-    """Judges missingness, which Evidently ignores, and picks its method and threshold."""
-    missing = pooled.isna().to_numpy()
+    """Judges missingness, which Evidently ignores, and picks its method and threshold.
+
+    The values are named as Evidently's page is to show them.
+    """
+    numeric = pd.api.types.is_numeric_dtype(pooled)
+    missing = ~np.isfinite(pooled.to_numpy(float)) if numeric else pooled.isna().to_numpy()
     before, after = float(missing[:cut].mean()), float(missing[cut:].mean())
-    noise = NOISE / 2 * sqrt(1 / cut + 1 / (len(pooled) - cut))
-    moved = abs(after - before) >= max(MIN_MISSING_SHIFT, noise)
+    moved = _missing_moved(before, after, cut, len(pooled) - cut)
     column = ColumnDrift(column=name, missing_then=before, missing_now=after, drifted=moved or None)
     n, m = int((~missing[:cut]).sum()), int((~missing[cut:]).sum())
     if min(n, m) < MIN_ROWS:
         return replace(column, reason=f"fewer than {MIN_ROWS} values in a window"), None
-    scale = 1 / n + 1 / m
-    if pd.api.types.is_numeric_dtype(pooled):
-        # The extremes belong to single people, and would show as the ends of a histogram.
-        finite = pooled.where(np.isfinite(pooled))
-        values = finite.clip(*finite.quantile([0.005, 0.995]))
-        method, chance = "wasserstein", NOISE * sqrt(scale)
+    shown = name.translate(_INERT)
+    if numeric:
+        numbers, factor = trimmed(pooled.to_numpy(float)[~missing])
+        values = pd.Series(numbers, pooled.index[~missing]).reindex(pooled.index)
+        shown += f" (times {factor:g})" if factor != 1 else ""
+        method = "wasserstein"
+        threshold = number_threshold(numbers[:n], numbers[n:], (n, m), MIN_DISTANCE)
     else:
         holders = pd.Series(people).groupby(pooled.to_numpy(dtype=object)).nunique()
         common = holders[holders >= SMALL_CELL].nlargest(MAX_CATEGORIES).index
@@ -132,8 +173,9 @@ def _prepare(
             return replace(column, reason="no value is shared by enough people"), None
         names = {value: str(value).translate(_INERT) for value in common}
         values = pooled.astype(object).map(names).fillna(OTHER).mask(missing).astype(object)
-        method, chance = "jensenshannon", sqrt(chdtri(len(common), 0.001) * scale / 8)
-    return replace(column, method=method, threshold=max(MIN_DISTANCE, chance)), values
+        method = "jensenshannon"
+        threshold = category_threshold(values.value_counts().to_numpy(np.int64), n, MIN_DISTANCE)
+    return replace(column, method=method, threshold=threshold), values.rename(shown)
 
 
 def _evidently(
@@ -143,7 +185,7 @@ def _evidently(
     from evidently import DataDefinition, Dataset, Report
     from evidently.metrics import ValueDrift
 
-    shown = {name: name.translate(_INERT) for name in compared}
+    shown = {name: str(values.name) for name, values in compared.items()}
     frame = pd.DataFrame(compared).rename(columns=shown)
     numeric = [shown[name] for name in compared if columns[name].method == "wasserstein"]
     definition = DataDefinition(

@@ -27,7 +27,7 @@ from ..storage.figures import Figures, PolicyPeriod, Window
 from ..storage.queries import load_counts, load_decisions, load_histogram
 from ..storage.store import open_store
 from .declaration import compute, task
-from .period import matured_until, publishable
+from .period import high_is_favorable, matured_until, publishable
 from .versions import carries
 
 COMPARED_DAYS = 30
@@ -237,6 +237,7 @@ def _describe(scored: Scored) -> Findings:
             _within(shown, window),
             tolerance,
             histogram=histograms.get(window) if counted.monitor.score else None,
+            high_is_favorable=high_is_favorable(counted.monitor),
             matured_until=matured,
             individual=detected.individual,
             blind_spots=detected.detection.blind_spots,

@@ -11,7 +11,7 @@ from ..fairness.metrics.measuring import measure
 from ..fairness.metrics.results import GroupFigures, History, Measurement
 from ..settings import Monitor
 from ..storage.exclusions import load_excluded
-from ..storage.queries import load_counts, load_histogram
+from ..storage.queries import load_counts, load_period_scores
 from ..storage.store import open_store
 
 
@@ -19,6 +19,13 @@ def matured_until(monitor: Monitor, as_of: date) -> date | None:
     """The last day whose outcomes are complete; None where they come with the decision."""
     horizon = monitor.outcome.horizon_days if monitor.outcome else 0
     return as_of - timedelta(days=horizon) if horizon else None
+
+
+def high_is_favorable(monitor: Monitor) -> bool | None:
+    """Which end of the score the settings favor; None where the decisions tell."""
+    if monitor.decision:
+        return None
+    return monitor.cutoff.at_least is not None if monitor.cutoff else monitor.favorable != "low"
 
 
 def measure_period(
@@ -30,13 +37,14 @@ def measure_period(
         counts = load_counts(con, monitor, start=start, end=end)
         if not len(counts):
             return None
-        histogram = (
-            load_histogram(con, monitor, start=start, end=end, matured_until=matured)
+        scores = (
+            load_period_scores(con, monitor, start=start, end=end, matured_until=matured)
             if monitor.score
             else None
         )
         excluded = load_excluded(con, monitor, start or date.min, end)
     counts = without_old_segments(counts, monitor.window_days)
+    histogram = scores.histogram if scores else None
     if histogram and histogram.segment is not None and counts.segment is not None:
         histogram = replace(
             histogram, segment=histogram.segment.set_categories(counts.segment.categories)
@@ -44,8 +52,15 @@ def measure_period(
     tolerance = monitor.tolerance
     spots = blind_spots(counts, excluded, tolerance, matured_until=matured)
     found = measure(
-        counts, tolerance, histogram=histogram, matured_until=matured, blind_spots=spots
+        counts,
+        tolerance,
+        histogram=histogram,
+        median=scores.median if scores else None,
+        high_is_favorable=high_is_favorable(monitor),
+        matured_until=matured,
+        blind_spots=spots,
     )
+    found = replace(found, expired_scores=scores.expired if scores else 0)
     return publishable(found), history(counts, tolerance, matured_until=matured)
 
 

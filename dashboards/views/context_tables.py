@@ -92,11 +92,9 @@ def shift_tables(shifts: Shifts) -> list[DataTable[Any]]:
             shifts.scores,
             [
                 group,
-                notable,
-                Column("Mean then", lambda each: each.mean_then, ".3g"),
-                Column("Mean now", lambda each: each.mean_now, ".3g"),
+                Column("Mean then", lambda each: each.mean_then, ".4g"),
+                Column("Mean now", lambda each: each.mean_now, ".4g"),
                 Column("Change in standard deviations", lambda each: each.effect_size, "+z.2f"),
-                Column("Kolmogorov-Smirnov distance", lambda each: each.distance, ".2f"),
             ],
         ),
         DataTable(
@@ -116,12 +114,21 @@ def shift_tables(shifts: Shifts) -> list[DataTable[Any]]:
 
 
 def drift_table(drift: Drift) -> DataTable[Any]:
+    note = (
+        f"Evidently compared {drift.rows_then:,} decisions of {drift.then} "
+        f"with {drift.rows_now:,} of {drift.now}."
+        if drift.rows_then and drift.rows_now
+        else f"The rows of {drift.then} are past retention, so features cannot be compared."
+    )
+    if drift.groups:
+        note += " For each group, Evidently compared the histograms of all its scores."
     return DataTable(
         "drift",
         "Drift of the score and the features",
-        drift.columns,
+        (*drift.columns, *drift.groups),
         [
             Column("Column", lambda each: each.column),
+            Column("Group", lambda each: each.group.label if each.group else "Everyone"),
             Column("Finding", lambda each: _moved(each.drifted)),
             Column("Distance", lambda each: each.distance, ".2f"),
             Column("Threshold", lambda each: each.threshold, ".2f"),
@@ -129,9 +136,7 @@ def drift_table(drift: Drift) -> DataTable[Any]:
             Column("Missing now", lambda each: each.missing_now, ".1%"),
             Column("Remark", lambda each: each.reason),
         ],
-        f"Evidently compared {drift.rows_then:,} decisions of {drift.then} "
-        f"with {drift.rows_now:,} of {drift.now}. "
-        "It pools the groups, so a shift in one of them may not show.",
+        note,
     )
 
 

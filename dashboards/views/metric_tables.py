@@ -107,15 +107,17 @@ def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]
     ]
     scores: list[Column[GroupFigures]] = [
         _GROUP,
+        count("Scored", lambda each: each.scored),
         Column("Mean score", lambda each: each.mean_score, ".3g"),
         rate("Scoring rate", lambda each: each.scoring_rate),
         figure("Scoring ratio", lambda each: each.scoring_ratio),
         figure("AUC", lambda each: each.auc),
         rate("Outcome rate less mean score", lambda g: g.calibration_gap),
     ]
+    lacking = measurement.unknown | measurement.unknown_intersections
     unknown: list[Column[str]] = [
         Column("Attribute", lambda name: name),
-        count("Decisions", lambda name: measurement.unknown[name]),
+        count("Decisions", lambda name: lacking[name]),
         rate("Selection rate", lambda name: measurement.unknown_selection_rate.get(name)),
     ]
     ratio = "The impact ratio is a group's selection rate over the highest among its peers."
@@ -146,9 +148,9 @@ def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]
         DataTable(
             "unknown",
             "Decisions with an attribute unknown",
-            [name for name, rows in measurement.unknown.items() if rows],
+            [name for name, rows in lacking.items() if rows],
             unknown,
-            "They are in no group of that attribute.",
+            "They are in no group of that attribute or intersection.",
         ),
         DataTable(
             "outcomes",
@@ -162,7 +164,7 @@ def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]
             "Scores",
             [each for each in everyone if each.scoring_rate is not None],
             scores,
-            "The scoring rate is the share on the favorable side of everyone's median score.",
+            _scoring_note(measurement),
         ),
         DataTable(
             "significance",
@@ -210,6 +212,25 @@ def evidence_table(evidence: Sequence[Evidence]) -> DataTable[Any]:
             Column("Way to an alarm", lambda row: row[2], ".0%"),
         ],
     )
+
+
+def _scoring_note(measurement: Measurement) -> str:
+    if measurement.median_score is None:
+        return ""
+    side = "above" if measurement.high_scores_favorable else "below"
+    note = (
+        f"The scoring rate is the share {side} everyone's median score in these days, "
+        f"about {measurement.median_score:.4g}."
+    )
+    if measurement.expired_scores:
+        return note + (
+            f" The rows of {measurement.expired_scores:,} of these scores are past retention, so "
+            "the median, the rates and the ratios are estimates from score bins. They are exact "
+            "for a period whose rows are all kept."
+        )
+    if measurement.median_estimated:
+        return note + " These are estimates from score bins; a report takes them from the rows."
+    return note
 
 
 def _lowest_first(each: GroupFigures) -> tuple[bool, float]:

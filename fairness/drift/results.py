@@ -32,9 +32,11 @@ class ScoreShift:
     mean_now: float
     effect_size: float | None
     """The change of the mean, in standard deviations."""
-    distance: float
-    """Kolmogorov-Smirnov: the largest change in the share below any score."""
-    notable: bool
+
+    @property
+    def notable(self) -> bool:
+        """Whether to draw it among the first. Whether it has drifted is for Evidently to say."""
+        return abs(self.effect_size or 0) >= 0.1
 
 
 @dataclass(frozen=True)

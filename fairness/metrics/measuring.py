@@ -27,13 +27,16 @@ def measure(
     tolerance: Tolerance,
     *,
     histogram: Counts | None = None,
+    median: float | None = None,
+    high_is_favorable: bool | None = None,
     matured_until: date | None = None,
     individual: Check | None = None,
     blind_spots: tuple[BlindSpot, ...] = (),
 ) -> Measurement:
     """Rates, gaps and verdicts, with 95% intervals.
 
-    `histogram` holds the same decisions by score. Outcomes after `matured_until` are pending.
+    `histogram` holds the same decisions by score. Where it is binned, `median` is the exact one,
+    at which its bins are split. Outcomes after `matured_until` are pending.
     `individual` is the result of `individual_fairness`, where the tolerance names it.
     """
     slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until))
@@ -41,7 +44,11 @@ def measure(
         (grouping, GroupCounts.of(grouping, counts, slots).pooled())
         for grouping in groupings(counts)
     ]
-    scores = None if histogram is None else Scores.of(histogram, matured_until)
+    scores = (
+        None
+        if histogram is None
+        else Scores.of(histogram, matured_until, median, high_is_favorable)
+    )
     scored = scores.by_group() if scores else {}
     figures = [
         one
@@ -57,11 +64,17 @@ def measure(
         for grouping, _ in by_grouping
         if grouping.is_main
     }
+    binned = scores is not None and scores.counts.score_bin is not None
     return Measurement(
         rows=int(counts.n.sum()),
         selected=int(counts.n[counts.selected].sum()),
         unknown={name: n for name, (n, _) in unknown.items()},
         unknown_selection_rate={name: rate for name, (_, rate) in unknown.items() if rate},
+        unknown_intersections={
+            " x ".join(grouping.attributes): int(counts.n.sum() - pooled.sizes.sum())
+            for grouping, pooled in by_grouping
+            if len(grouping.attributes) > 1
+        },
         groups=tuple(one for one in figures if one.segment is None),
         segments=tuple(one for one in figures if one.segment is not None),
         gaps=tuple(_gaps(grouping, pooled) for grouping, pooled in by_grouping),
@@ -69,6 +82,7 @@ def measure(
         verdict=overall(check.verdict for check in checks),
         median_score=scores.median if scores else None,
         high_scores_favorable=scores.rising if scores else None,
+        median_estimated=binned and median is None,
         blind_spots=blind_spots,
     )
 

@@ -1,6 +1,6 @@
 """What measuring reports. Plain values only, so reading one imports no NumPy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from enum import StrEnum
 from typing import Any
@@ -158,6 +158,8 @@ class GroupFigures:
     fpr: Estimate | None = None
     precision: Estimate | None = None
     accuracy: Estimate | None = None
+    scored: int | None = None
+    """The decisions that have a score."""
     mean_score: float | None = None
     scoring_rate: Estimate | None = None
     """The share on the favorable side of everyone's median score (Local Law 144)."""
@@ -196,6 +198,8 @@ class Measurement:
     unknown: dict[str, int]
     """For each attribute, the decisions where it is missing."""
     unknown_selection_rate: dict[str, Estimate]
+    unknown_intersections: dict[str, int] = field(default_factory=dict)
+    """For each intersection, as in "race x sex", the decisions that lack any of its attributes."""
     groups: tuple[GroupFigures, ...]
     """Each attribute's groups, then each intersection's."""
     segments: tuple[GroupFigures, ...]
@@ -206,6 +210,10 @@ class Measurement:
     """Outside if any check is, and within if all are."""
     median_score: float | None = None
     high_scores_favorable: bool | None = None
+    median_estimated: bool = False
+    """Whether the median and the scoring rates come from score bins, and not from the rows."""
+    expired_scores: int = 0
+    """In a report: the scores whose rows are past retention, which makes those estimates."""
     undecided: int = 0
     """From `audit`: further rows, left out because their decision is missing or unlisted."""
     ignored: int = 0

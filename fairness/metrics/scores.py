@@ -39,26 +39,38 @@ class Scores:
     counts: Counts
     score: Floats
     outcomes: NDArray[np.int8]
+    position: Floats
+    """What is compared with the median: the bin, so that it counts alike for every group."""
     median: float
     rising: bool
-    """Whether high scores are the favorable ones, going by the decisions."""
+    """Whether high scores are the favorable ones. Unless it is given, the decisions tell."""
 
     @classmethod
-    def of(cls, histogram: Counts, matured_until: date | None) -> Self | None:
+    def of(
+        cls,
+        histogram: Counts,
+        matured_until: date | None,
+        middle: float | None,
+        rising: bool | None,
+    ) -> Self | None:
         if histogram.score is None:
             return None
         usable = np.isfinite(histogram.score) & (histogram.n > 0)
         if not usable.any():
             return None
         counts, score = histogram.take(usable), histogram.score[usable]
-        means = divide(*(np.bincount(counts.selected, w, 2) for w in (score * counts.n, counts.n)))
-        outcomes = outcome_codes(counts, matured_until)
-        return cls(counts, score, outcomes, median(score, counts.n), not means[1] < means[0])
+        if rising is None:
+            sums = (np.bincount(counts.selected, w, 2) for w in (score * counts.n, counts.n))
+            rejected, selected = divide(*sums)
+            rising = not selected < rejected
+        position = score if counts.score_bin is None else counts.score_bin
+        middle = median(position, counts.n) if middle is None else middle
+        return cls(counts, score, outcome_codes(counts, matured_until), position, middle, rising)
 
     def by_group(self) -> dict[Group, dict[str, Any]]:
         """The fields of `GroupFigures` that come from scores."""
         counts = self.counts
-        ahead = self.score > self.median if self.rising else self.score < self.median
+        ahead = self.position > self.median if self.rising else self.position < self.median
         slots = confusion_slots(ahead, self.outcomes)
         has_outcomes = counts.outcome is not None
         bins = [self._bins(most) for most in (_FINE_BINS, _COARSE_BINS) if has_outcomes]
@@ -71,6 +83,7 @@ class Scores:
             against = self._against_outcomes(grouping, *bins) if has_outcomes else None
             for place, group in enumerate(grouping.groups):
                 fields[group] = (against[place] if against else {}) | {
+                    "scored": int(pooled.sizes[place]),
                     "mean_score": float(scores[place] / pooled.sizes[place]),
                     "scoring_rate": rates.estimate(place),
                     "scoring_ratio": ratios.estimate(place),

@@ -40,7 +40,7 @@ def test_a_line_breaks_where_the_figure_is_undefined_or_the_feed_was_silent():
 
 def test_evenly_spread_scores_look_even_in_uneven_bins():
     shares = (0.2, 0.4, 0.2, 0.2)
-    shift = ScoreShift(Group({"race": "B"}), shares, shares, 2.5, 2.5, 0, 0, False)
+    shift = ScoreShift(Group({"race": "B"}), shares, shares, 2.5, 2.5, 0)
     [chart] = score_charts([shift], (0, 1, 3, 4))
     assert {spot.y for spot in chart.layers[0].spots} == {0.2}
 

@@ -56,6 +56,27 @@ def test_small_batches_do_not_cry_wolf():
     assert [column.drifted for column in columns.values()] == [False] * 40
 
 
+@pytest.mark.parametrize("rows", [3000, 10_000])
+def test_tiny_values_and_rare_flags_drift_only_when_they_move(rows):
+    rng = np.random.default_rng(3)
+
+    def draw(moved):
+        flag = rng.permutation(rows) < rows * (0.008 if moved else 0.0005)
+        return {
+            "tiny": rng.normal(2e-4 + 2e-5 * moved, 1e-5, rows),
+            "flag": flag.astype(float),
+            "word": np.where(flag, "yes", "no"),
+            "amount": flag * rng.uniform(100, 200, rows),
+        }
+
+    columns, page = compare(draw(False), draw(True))
+    assert [column.drifted for column in columns.values()] == [True] * 4
+    assert columns["tiny"].distance == pytest.approx(2, abs=0.1)
+    assert "tiny (times 100000)" in page
+    columns, _ = compare(draw(True), draw(True))
+    assert [column.drifted for column in columns.values()] == [False] * 4
+
+
 def test_the_page_holds_no_identifier_and_no_live_markup():
     rng = np.random.default_rng(2)
     hostile = "</script><script>alert(7)</script>"
@@ -84,4 +105,5 @@ def test_a_night_compares_now_with_the_policys_first_days(employer):
     assert drift.then == Window(date(2026, 1, 1), date(2026, 1, 4))
     assert {each.column: each.drifted for each in drift.columns}["zip_index"]
     assert not {each.column: each.drifted for each in drift.columns}["test"]
+    assert [each.drifted for each in drift.groups] == [False, True]
     assert b"zip_index" in read_drift_page(employer.monitor)

@@ -2,7 +2,7 @@ from datetime import date
 
 import numpy as np
 
-from fairkeep.storage.figures import Window, read_figures
+from fairkeep.storage.figures import Window, read_drift, read_figures
 from support import MONITOR
 
 
@@ -21,7 +21,7 @@ def test_late_outcomes_still_show_moved_base_rates_and_stale_weights(employer):
         "group B": True,
     }
     assert figures.shifts.weights_stale
-    assert [shift.notable for shift in figures.shifts.scores] == [False, False]
+    assert [group.drifted for group in read_drift(employer.monitor).groups] == [False, False]
 
 
 def test_a_young_breach_is_measured_apart_from_the_calm_before_it(employer):

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from pydantic import TypeAdapter
-from scipy.stats import ks_2samp
 
 from fairkeep.fairness import reweighing_weights
 from fairkeep.fairness.data import UNKNOWN, Counts
@@ -50,7 +49,7 @@ def test_a_fall_in_one_groups_scores_has_its_size():
     scores = [side.score[side.groups["group"] == "B"] for side in (then, now)]
     assert (a.notable, b.notable) == (False, True)
     assert b.effect_size == pytest.approx(-0.35 / np.hypot(1, 0.5), abs=0.04)
-    assert b.distance == pytest.approx(ks_2samp(*scores).statistic)
+    assert [b.mean_then, b.mean_now] == pytest.approx([side.mean() for side in scores])
     assert (len(b.now), sum(b.now)) == (len(found.score_bins), pytest.approx(1))
 
 
