@@ -174,7 +174,7 @@ def _prepare(
         names = {value: str(value).translate(_INERT) for value in common}
         values = pooled.astype(object).map(names).fillna(OTHER).mask(missing).astype(object)
         method = "jensenshannon"
-        threshold = category_threshold(values.value_counts().to_numpy(np.int64), n, MIN_DISTANCE)
+        threshold = category_threshold(np.asarray(values.value_counts(), np.int64), n, MIN_DISTANCE)
     return replace(column, method=method, threshold=threshold), values.rename(shown)
 
 
