@@ -56,9 +56,9 @@ def _grid(scores: Floats) -> Floats:
     parts = int(np.clip(len(scores) // (2 * FEWEST_ROWS), 1, _PARTS))
     shares = np.floor(np.arange(_PARTS + 1) * parts / _PARTS) / parts
     cuts = np.quantile(scores, shares.clip(_TAIL, 1 - _TAIL))
-    spread = cuts[-1] - cuts[0]
-    if not spread or len(scores) < FEWEST_ROWS:
-        spread = max(spread, np.abs(cuts).max())
+    spread, size = cuts[-1] - cuts[0], np.abs(cuts).max()
+    if len(scores) < FEWEST_ROWS and spread:  # So few may lie close together by chance.
+        spread = max(spread, size / 16)
     widths = np.diff(cuts) / _BINS_PER_PART
-    widths = np.where(widths > 0, widths, np.inf).clip(max=spread / _FEWEST_BINS)
+    widths = np.where(widths > 0, widths, np.inf).clip(max=(spread or size) / _FEWEST_BINS)
     return np.concatenate([cuts, 2 ** np.log2(widths.clip(min=_NARROWEST)).round()])

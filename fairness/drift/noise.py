@@ -1,6 +1,6 @@
 """How far apart two samples must be for drift: past chance, and far enough to matter."""
 
-from math import ceil, log10, sqrt
+from math import ceil, isclose, log10, sqrt
 
 import numpy as np
 from scipy.special import rel_entr
@@ -25,10 +25,12 @@ def trimmed(values: Floats) -> tuple[Floats, float]:
     fewest = (FEWEST_ROWS - 0.5) / (len(values) - 1)
     tail = max(_TAIL, fewest)
     low, high = np.quantile(values, [tail, 1 - tail])
-    if low == high:  # The rare values are all that a flag has to tell.
+    if isclose(low, high):  # The rare values are all that a flag has to tell.
         low, high = np.quantile(values, [fewest, 1 - fewest])
+    if isclose(low, high):  # Means of one constant differ by their rounding.
+        return np.full_like(values, low), 1.0
     values = values.clip(low, high)
-    spread = float(values.std()) if low < high else 0
+    spread = float(values.std())
     factor = 10.0 ** ceil(-log10(spread)) if 0 < spread < 10 * _SMALLEST_SPREAD else 1.0
     return values * factor, factor
 

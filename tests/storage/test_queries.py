@@ -82,6 +82,20 @@ def test_score_bins_suit_any_scale_and_keep_the_mean(new_project, make_log, scal
     )
 
 
+def test_a_busy_days_bins_depend_on_neither_batches_nor_other_days(new_project, make_log):
+    log = make_log(6000, days=2)
+    whole, parts = new_project('score = "score"'), new_project('score = "score"')
+    whole.write("logs/a.csv", log)
+    whole.ingest()
+    for name, part in (("a", log[1::2]), ("b", log[::2])):
+        parts.write(f"logs/{name}.csv", part)
+        parts.ingest()
+    assert parts.figures() == whole.figures()
+    earlier = make_log(500, start="2026-02-01", days=1, first_id=6000)
+    parts.write("logs/c.csv", earlier.assign(score=earlier.score * 1000))
+    assert parts.ingest().recounted_days == 1
+
+
 @pytest.mark.parametrize(
     ("cutoff", "rule"),
     [

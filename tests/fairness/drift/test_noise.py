@@ -8,6 +8,7 @@ from fairkeep.fairness.drift.noise import category_threshold, number_threshold, 
 SIZES = [(100, 100), (3000, 100), (100, 3000), (2000, 2000)]
 DRAWS = {
     "tiny": lambda rng, n: rng.normal(2e-4, 1e-5, n),
+    "rounded constant": lambda rng, n: np.sort(0.3 + 1e-16 * rng.integers(3, size=n)),
     "even": lambda rng, n: rng.random(n),
     "heavy tail": lambda rng, n: rng.pareto(1.2, n),
     "rare flag": lambda rng, n: (rng.random(n) < 0.003) * 1.0,
