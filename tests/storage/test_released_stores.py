@@ -78,7 +78,9 @@ def test_running_monitors_keep_what_they_learnt_and_their_incidents(running):
     command("run", "--as-of", "2026-01-10", cwd=running, check=True)
     after = statuses()
     with duckdb.connect(running / ".fairkeep" / "scores.duckdb", read_only=True) as con:
-        rows, bins = con.sql("SELECT sum(n), count(DISTINCT score_bin) FROM histogram").fetchone()
+        [(rows, bins)] = con.sql(
+            "SELECT sum(n), count(DISTINCT score_bin) FROM histogram"
+        ).fetchall()
     assert rows == 2000
     assert bins > 32  # The kept days were binned anew.
     assert [after[name]["rows"] for name in after] == [2002, 2000, 2000, 2000]
