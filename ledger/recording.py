@@ -21,7 +21,17 @@ from ..storage.policies import set_current
 from ..storage.published import mark_unpublished, to_json, unpublished_marks, write_file
 from ..storage.removals import publish_removals
 from ..storage.store import RUN_PATIENCE, open_store, transaction
-from .events import Entry, Opened, Problem, SettingsChanged, Superseded, decode, encode
+from .events import (
+    Approved,
+    Entry,
+    Opened,
+    Problem,
+    RolledBack,
+    SettingsChanged,
+    Superseded,
+    decode,
+    encode,
+)
 from .record import E, Record
 from .status import publish_status, summarize
 from .transitions import Stage
@@ -105,9 +115,13 @@ class Recorder:
 
     def alert(self, entry: Entry, title: str, *lines: str) -> None:
         """Queues a message about the entry, linked to its change or else to the monitor."""
+        alert = self._alert(entry, title, *lines)
+        outbox.enqueue(self.con, alert, entry.seq, self.monitor.alerts.variables)
+
+    def _alert(self, entry: Entry, title: str, *lines: str) -> Alert:
         name = self.monitor.name
         page = f"changes/{entry.change}" if entry.change else f"monitors/{name}"
-        alert = Alert(
+        return Alert(
             # The entry's own hash: a receiver's copy then vouches for the ledger up to there.
             id=next(each.hash for each in reversed(self.stored) if each.seq == entry.seq),
             monitor=name,
@@ -117,7 +131,6 @@ class Recorder:
             link=f"{self.monitor.dashboard_url}/{page}",
             at=entry.at,
         )
-        outbox.enqueue(self.con, alert, entry.seq, self.monitor.alerts.variables)
 
     def commit(self) -> None:
         """Makes what was noted so far permanent."""
@@ -134,6 +147,15 @@ class Recorder:
         if not self.faults:
             with suppress(FairkeepError):
                 set_current(self.monitor.policies, approved and approved.sha256)
+                self._queue_alias_move()
+
+    def _queue_alias_move(self) -> None:
+        """One move for the last approval or rollback, even if `register_as` was set after it."""
+        address, entry = self.monitor.register_as, self.record.last(Approved, RolledBack)
+        if address and entry:
+            move = self._alert(entry, f"{address} could not be moved")
+            move = replace(move, id=chain.digest(move.id + address))
+            outbox.enqueue_move(self.con, move, entry.seq)
 
     def publish(self) -> None:
         """Writes the files that `fairkeep status` and the dashboard read."""

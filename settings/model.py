@@ -43,6 +43,18 @@ def _variable(name: str) -> str:
     return name
 
 
+def _estimator(address: str) -> str:
+    if not re.fullmatch(r"[\w.]+:\w+|models:/[\w. -]+(@[\w-]+|/\w+)", address):
+        raise FairkeepError('write "module:name", or an MLflow address like "models:/name@alias"')
+    return address
+
+
+def _alias(address: str) -> str:
+    if not re.fullmatch(r"models:/[\w. -]+@[\w-]+", address):
+        raise FairkeepError('write an MLflow address with an alias, like "models:/name@approved"')
+    return address
+
+
 Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Values = Annotated[
     tuple[Annotated[str, BeforeValidator(lambda value: str(value))], ...], BeforeValidator(_listed)
@@ -175,13 +187,15 @@ class Monitor(Section):
 
     remedies: Names = ("reweighing",)
     legal_basis: str | None = None
-    estimator: Annotated[str, Field(pattern=r"^[\w.]+:\w+$")] | None = None
+    estimator: Annotated[str, AfterValidator(_estimator)] | None = None
     allow_scorecard: bool = False
     """Whether a repair may replace the `estimator`'s model family with the scorecard."""
     max_accuracy_loss: Annotated[float, Field(ge=0, le=1)] = 0.02
     max_value_loss: Annotated[float, Field(ge=0, le=1)] = 0.1
     selection_rate: Annotated[float, Field(gt=0, lt=1)] | None = None
     single_reviewer: bool = False
+    register_as: Annotated[str, AfterValidator(_alias)] | None = None
+    """The alias in an MLflow registry that follows the approved policy."""
 
     _name: str = PrivateAttr("")
     _root: Path = PrivateAttr(Path())
@@ -300,6 +314,17 @@ class Settings(Section):
                 raise FairkeepError(f"rename the monitor {name!r}: use letters, digits, - and _")
         if len({name.lower() for name in self.monitors}) < len(self.monitors):
             raise FairkeepError("two monitors' names differ only in case; rename one")
+        return self
+
+    @model_validator(mode="after")
+    def _each_alias_has_one_use(self) -> Self:
+        aliases = [each.register_as for each in self.monitors.values() if each.register_as]
+        uses = [*aliases, *(each.estimator for each in self.monitors.values())]
+        if shared := [alias for alias in aliases if uses.count(alias) > 1]:
+            raise FairkeepError(
+                f"register_as = {shared[0]!r} is also an estimator or another monitor's alias; "
+                "give it an alias of its own"
+            )
         return self
 
     def at(self, path: Path) -> Self:

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 from collections.abc import Collection
+from importlib.metadata import packages_distributions
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
@@ -13,10 +14,14 @@ from numpy.lib.recfunctions import repack_fields
 
 from ..fairness.errors import FairkeepError
 
-# What scikit-learn's usual pipelines hold beyond the types that skops trusts by itself. These are
-# named one by one: a whole package would also admit every function that its modules import.
+# What the usual pipelines and boosting libraries hold beyond the types that skops trusts by itself.
+# These are named one by one: a whole package would also admit every function that it imports.
 _TRUSTED = frozenset(
     {
+        "collections.OrderedDict",
+        "functools.partial",
+        "lightgbm.basic.Booster",
+        "lightgbm.sklearn.LGBMClassifier",
         "numpy.dtype",
         "numpy.number",
         "sklearn.calibration._CalibratedClassifier",
@@ -26,6 +31,10 @@ _TRUSTED = frozenset(
         "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
         "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
         "sklearn.tree._tree.Tree",
+        "sklearn.utils._bunch.Bunch",
+        "sklearn.utils.validation.check_array",
+        "xgboost.core.Booster",
+        "xgboost.sklearn.XGBClassifier",
     }
 )
 
@@ -71,10 +80,20 @@ def load_estimator(content: bytes, trusted: Collection[str] | None = ()) -> Any:
     found = skops.io.get_untrusted_types(data=content)
     if trusted is not None and (strangers := sorted(set(found) - _TRUSTED - set(trusted))):
         raise FairkeepError(
-            f"the policy's model holds types that are not scikit-learn's; if you trust them, "
+            f"the policy's model holds types beyond the usual ones; if you trust them, "
             f"call load_policy(path, trusted={strangers})"
         )
-    return skops.io.loads(content, trusted=found)
+    try:
+        return skops.io.loads(content, trusted=found)
+    except ModuleNotFoundError as error:
+        raise FairkeepError(f"the policy's model needs {error.name}; install it") from None
+
+
+def distributions(content: bytes) -> set[str]:
+    """The installed distributions that loading these bytes needs."""
+    modules = {name.partition(".")[0] for name in skops.io.get_untrusted_types(data=content)}
+    providers = packages_distributions()
+    return {name for module in ("sklearn", "skops", *modules) for name in providers.get(module, ())}
 
 
 def _without_padding(content: bytes) -> bytes:

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 BACKLOG = timedelta(days=7)
 """How far back a newly connected channel is told."""
+REGISTRY = "mlflow"
+"""The channel that moves an alias in the model registry. It tells no person anything."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,25 @@ def enqueue(con: DuckDBPyConnection, alert: Alert, seq: int, channels: Iterable[
         "INSERT INTO outbox (id, seq, channel, alert) SELECT ?, ?, unnest(?), ?",
         [alert.id, seq, list(channels), to_json(alert).decode()],
     )
+
+
+def enqueue_move(con: DuckDBPyConnection, move: Alert, seq: int) -> None:
+    """Queues a move of the registry's alias, once, in place of any that still waits."""
+    drop_moves(con, but=move.id)
+    if not con.execute("FROM outbox WHERE id = ?", [move.id]).fetchone():
+        enqueue(con, move, seq, [REGISTRY])
+
+
+def drop_moves(con: DuckDBPyConnection, but: str = "") -> None:
+    con.execute("DELETE FROM outbox WHERE channel = ? AND id <> ?", [REGISTRY, but])
+
+
+def pending_move(con: DuckDBPyConnection) -> tuple[Alert, int, int] | None:
+    """The move that waits, however old, with its ledger entry's number and the tries so far."""
+    row = con.execute(
+        "SELECT alert, seq, attempts FROM outbox WHERE channel = ? AND NOT delivered", [REGISTRY]
+    ).fetchone()
+    return row and (from_json(Alert, row[0]), row[1], row[2])
 
 
 def pending(con: DuckDBPyConnection, channel: str) -> list[Alert]:
@@ -83,13 +104,14 @@ def undelivered(con: DuckDBPyConnection) -> tuple[Undelivered, ...]:
         """WITH failing AS (
             SELECT channel, min(seq) AS since, arg_max(failure, seq) AS failure
             FROM outbox WHERE failure IS NOT NULL GROUP BY channel
-        )
+        ), alerts AS (FROM outbox WHERE channel <> $1)
         SELECT channel, count(*), failing.failure FROM outbox JOIN failing USING (channel)
         WHERE NOT delivered AND seq >= since GROUP BY ALL
         UNION ALL
-        SELECT NULL, count(DISTINCT id), 'no channel is connected' FROM outbox
-        WHERE seq > (SELECT coalesce(max(seq), 0) FROM outbox WHERE attempts > 0)
-        AND NOT EXISTS (FROM failing) HAVING count(*) > 0
-        ORDER BY 1"""
+        SELECT NULL, count(DISTINCT id), 'no channel is connected' FROM alerts
+        WHERE seq > (SELECT coalesce(max(seq), 0) FROM alerts WHERE attempts > 0)
+        AND NOT EXISTS (FROM failing WHERE channel <> $1) HAVING count(*) > 0
+        ORDER BY 1""",
+        [REGISTRY],
     ).fetchall()
     return tuple(Undelivered(*row) for row in rows)

@@ -14,6 +14,7 @@ from ..storage.outbox import Alert
 from ..storage.store import open_store
 from .channels import CHANNELS, Refused, addresses
 from .declaration import task
+from .export import move_alias
 
 BACKOFF = (1.0, 2.0, 4.0)
 """Seconds before each further try, where the channel names no wait of its own."""
@@ -32,6 +33,7 @@ def notify(monitor: Monitor) -> int:
     sent = 0
     # Two runs at once would otherwise both send the same alert.
     with exclusive(monitor, "notify"):
+        move_alias(monitor)
         with open_store(monitor) as con:
             outbox.forget_failures(con, [name for name in CHANNELS if name not in connected])
             waiting = {channel: outbox.pending(con, channel) for channel in connected}
