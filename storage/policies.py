@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from ..fairness.policy.parameters import Weight
     from ..fairness.policy.policy import Policy
 
-FORMAT = 1
+FORMAT = 2
+"""The newest that can be read. Format 2 adds inputs that are given as categories."""
 POINTER = "current.json"
 _SUMS = "SHA256SUMS"
 _NAME_LENGTH = 16
@@ -86,8 +87,8 @@ def load_policy(
 ) -> "Policy":
     """The policy in a policy folder, or the approved one in a folder of policies.
 
-    A team's estimator may contain scikit-learn's types and those named in `trusted`. `sha256`
-    insists on one policy, and so vouches for whatever types that policy holds.
+    A team's estimator may contain the usual types of scikit-learn, LightGBM and XGBoost, and those
+    named in `trusted`. `sha256` insists on one policy, and so vouches for whatever it holds.
     """
     # Late, so that verifying and pointing do not wait for pandas.
     from ..fairness.policy.policy import Policy
@@ -135,7 +136,9 @@ def _files(policy: "Policy") -> dict[str, bytes]:
     plain = replace(policy, model=with_files(policy.model), group_models=own_models)
     document = to_plain(plain)
     del document["sha256"]
-    files["policy.json"] = _json({"format": FORMAT, **document})
+    # The lowest format that holds the policy, since serving systems are upgraded last.
+    categorical = any(given.categorical for given in getattr(policy.model, "inputs", ()))
+    files["policy.json"] = _json({"format": 2 if categorical else 1, **document})
     if policy.weights:
         files["weights.csv"] = weights_csv(policy.weights)
     if policy.model is None:

@@ -1,7 +1,9 @@
 """Fits a model for a mitigation: the team's own estimator, or else a scorecard."""
 
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,16 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.optimize import minimize
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import as_groups
+from ..policy.references import sample, with_references
 from ..policy.scorers import Input, Projection, Scorecard, TeamModel, logistic
+from . import refitting
 from .design import Design, usual_levels
 from .privacy import columns_leaked, raise_min_df, refuse_kept_rows
 
@@ -28,6 +29,9 @@ Penalty = Callable[[Floats], tuple[float, Floats]]
 _NEWTON_COLUMNS = 300
 _MOST_BENT = 40
 _BENDING_GAIN = 0.005
+_MOST_CATEGORIES = 250
+"""Histogram boosting takes 255."""
+_PROOF_ROWS = 500
 
 
 class ScorecardLearner:
@@ -35,6 +39,7 @@ class ScorecardLearner:
 
     def __init__(self, features: pd.DataFrame, labels: Ints, missing: Missing) -> None:
         self.design = Design(features, missing, bent=False)
+        self._sample, self._missing = sample(features), missing
         self._plain = _regress(self.design.matrix, labels)
         if 0 < len(features.select_dtypes("number").columns) <= _MOST_BENT:
             bent = Design(features, missing, bent=True)
@@ -65,7 +70,7 @@ class ScorecardLearner:
             coefficients[1:] -= eraser[0] @ (eraser[1] @ coefficients[1:])
         slopes = np.zeros(len(kept))
         slopes[kept] = coefficients[1:]
-        return self.design.scorecard(coefficients[0], slopes, without)
+        return self._scorecard(coefficients[0], slopes, without)
 
     def penalised(self, labels: Ints, penalty: Penalty) -> Scorecard:
         """The scorecard with the least log loss plus penalty."""
@@ -88,7 +93,13 @@ class ScorecardLearner:
         start = np.zeros(len(self._plain))
         step = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
         coefficients = self._plain + self._whitener @ step
-        return self.design.scorecard(coefficients[0], coefficients[1:])
+        return self._scorecard(coefficients[0], coefficients[1:])
+
+    def _scorecard(
+        self, intercept: float, slopes: Floats, without: Collection[str] = ()
+    ) -> Scorecard:
+        scorecard = self.design.scorecard(intercept, slopes, without)
+        return with_references(scorecard, self._sample, self._missing)
 
     @cached_property
     def _whitener(self) -> Floats:
@@ -103,19 +114,16 @@ class TeamLearner:
     """Clones of a team's estimator, seeded, on the features as a policy will present them."""
 
     def __init__(self, estimator: Any, features: pd.DataFrame, missing: Missing) -> None:
-        self.estimator: Any = clone(estimator)
+        with _own_message(estimator, features):
+            self.estimator: Any = refitting.template(estimator)
         self.features, self.missing = features, missing
-        unseeded = [
-            name
-            for name, value in self.estimator.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        self.estimator.set_params(**dict.fromkeys(unseeded, 0))
         numeric = set(features.select_dtypes("number").columns)
         self.inputs = tuple(
             Input(str(name), None if name in numeric else usual_levels(self._texts(name)))
             for name in features.columns
         )
+        self._text_forms = refitting.text_forms(self.estimator)
+        self._sample, self._weights_proved = sample(features), False
 
     def fit(
         self,
@@ -125,31 +133,73 @@ class TeamLearner:
         without: Collection[str] = (),
         erase: Floats | None = None,
     ) -> TeamModel:
-        inputs = tuple(self._blank(one) if one.column in without else one for one in self.inputs)
+        if weights is not None:
+            with _own_message(self.estimator, self.features):
+                refitting.require_weight_parameter(self.estimator)
         projection = None if erase is None else self._projection(erase)
-        model = TeamModel(inputs, clone(self.estimator), projection)
-        ready = model.prepare(self.features, self.missing)
-        taken = slice(None) if rows is None else rows
-        copies = 1 if rows is None else int(np.bincount(rows).max())
-        raise_min_df(model.estimator, len(labels[taken]), copies)
-        options = {} if weights is None else {_weight_parameter(model.estimator): weights}
+        taken = np.arange(len(labels)) if rows is None else rows
+
+        def fitted(categorical: bool) -> tuple[TeamModel, pd.DataFrame]:
+            inputs = tuple(self._input(one, categorical, without) for one in self.inputs)
+            model = TeamModel(inputs, deepcopy(self.estimator), projection)
+            ready = model.prepare(self.features, self.missing)
+            raise_min_df(model.estimator, len(taken), int(np.bincount(taken).max()))
+            with _own_message(self.estimator, self.features):
+                refitting.refit(model.estimator, ready.iloc[taken], labels[taken], weights)
+                model = with_references(model, self._sample, self.missing)
+            self._text_forms = (categorical,)
+            return model, ready
+
         try:
-            model.estimator.fit(ready.iloc[taken], labels[taken], **options)
-            model.predict(ready.head(1))
-        except Exception as error:
-            # The estimator's own message may quote a row.
-            raise FairkeepError(
-                f"the estimator raised {type(error).__name__}; it must be a classifier with "
-                "predict_proba that takes the monitor's features, text and gaps included"
-            ) from None
+            model, ready = fitted(self._text_forms[0])
+        except FairkeepError:
+            if len(self._text_forms) == 1:
+                raise
+            model, ready = fitted(self._text_forms[1])
+        if weights is not None and not self._weights_proved:
+            self._prove_weights(ready, labels)
         refuse_kept_rows(model.estimator)
-        texts = ready[[given.column for given in inputs if given.levels is not None]]
+        texts = ready[[given.column for given in model.inputs if given.levels is not None]]
         if leaked := columns_leaked(model.estimator, self.estimator, texts):
             self.inputs = tuple(
                 self._pooled(one) if one.column in leaked else one for one in self.inputs
             )
             return self.fit(labels, weights, rows, without, erase)
         return model
+
+    def _prove_weights(self, ready: pd.DataFrame, labels: Ints) -> None:
+        """Fits with equal weights and with very unequal ones, which must give another model."""
+        rng = np.random.default_rng(0)
+
+        def refusal(rows: Any) -> FairkeepError | None:
+            frame, y = ready.iloc[rows], labels[rows]
+            plain, weighted = deepcopy(self.estimator), deepcopy(self.estimator)
+            refitting.refit(plain, frame, y, np.ones(len(y)))
+            refitting.refit(weighted, frame, y, rng.lognormal(y))
+            # A deep tree fits its own rows perfectly under any weights.
+            unseen = {name: frame[name].array.take(rng.permutation(len(y))) for name in frame}
+            return refitting.unmoved(plain, weighted, pd.DataFrame(unseen))
+
+        few = pd.Series(labels).sample(frac=1, random_state=0).groupby(labels).head(_PROOF_ROWS)
+        with suppress(Exception):  # Few rows are quick, but may be too few for this estimator.
+            self._weights_proved = not refusal(few.index)
+        if not self._weights_proved:
+            with _own_message(self.estimator, self.features):
+                if refused := refusal(slice(None)):
+                    raise refused
+        self._weights_proved = True
+
+    def _input(self, given: Input, categorical: bool, without: Collection[str]) -> Input:
+        if categorical and given.levels is not None:
+            given = replace(
+                given, levels=self._categories[given.column], pooled=True, categorical=True
+            )
+        return self._blank(given) if given.column in without else given
+
+    @cached_property
+    def _categories(self) -> dict[str, tuple[str, ...]]:
+        names = (given.column for given in self.inputs if given.levels is not None)
+        return {name: usual_levels(self._texts(name), most=_MOST_CATEGORIES) for name in names}
 
     def _texts(self, name: str) -> "pd.Categorical[Any]":
         return as_groups(self.features[name], missing=self.missing)
@@ -210,10 +260,13 @@ def _eraser(x: Floats, groups: Floats) -> tuple[Floats, Floats]:
     return guess @ np.linalg.pinv(shared.T @ guess, rtol=1e-9, hermitian=True), shared.T
 
 
-def _weight_parameter(estimator: Any) -> str:
-    if isinstance(estimator, Pipeline):
-        name, last = estimator.steps[-1]
-        return f"{name}__{_weight_parameter(last)}"
-    if not has_fit_parameter(estimator, "sample_weight"):
-        raise FairkeepError('the estimator takes no sample_weight; list "resampling" in remedies')
-    return "sample_weight"
+@contextmanager
+def _own_message(estimator: Any, features: pd.DataFrame) -> Iterator[None]:
+    """Passes on what the estimator says. The ledger and alerts will hold it, so rows are masked."""
+    try:
+        yield
+    except FairkeepError:
+        raise
+    except Exception as error:
+        message = refitting.without_values(error, features, estimator)
+        raise FairkeepError(f"the estimator raised {type(error).__name__}: {message}") from None

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,9 @@ from ..labels import as_groups
 from ..numbers import as_numbers
 from .parameters import Parameters, Threshold, Weight
 from .scorers import Scorer, places
+
+if TYPE_CHECKING:
+    from .reasons import Reason
 
 VERSION_LENGTH = 12
 _FLOAT32 = (np.float32, pd.Float32Dtype())
@@ -130,17 +134,32 @@ class Policy:
 
     def decide(self, frame: pd.DataFrame) -> Bools:
         """True for each row that gets the favorable decision. Columns are named as in the logs."""
-        groups = self._groups(frame)
+        return self.decide_given(frame, self.groups(frame))[0]
+
+    def decide_given(self, frame: pd.DataFrame, groups: pd.DataFrame) -> tuple[Bools, Ints]:
+        """The decisions if the rows were of these groups, and the rows that went to a draw."""
         ids = column(frame, self.id_column) if self.randomised else pd.Series()
         policy = self
         if self.model is None and column(frame, self.score_column or "score").dtype in _FLOAT32:
             # As a float64, a float32 score of 0.7 is 0.69999999, and would miss 0.7.
             policy = replace(self, thresholds=tuple(map(_in_float32, self.thresholds)))
-        return policy.select(self.score_given(frame, groups), groups, ids)[0]
+        return policy.select(self.score_given(frame, groups), groups, ids)
 
     def score(self, frame: pd.DataFrame) -> Floats:
         """The score that each row's decision rests on, to be logged beside it."""
-        return self.score_given(frame, self._groups(frame))
+        return self.score_given(frame, self.groups(frame))
+
+    def reasons(
+        self, frame: pd.DataFrame, most: int = 4, reference: pd.DataFrame | None = None
+    ) -> "list[tuple[Reason, ...]]":
+        """For each row, the main reasons for its unfavorable decision; none for a favorable one.
+
+        Features are compared with those of the applicants who just pass: in the training rows,
+        or in `reference`, a frame of at least 100 applicants.
+        """
+        from .reasons import main_reasons  # It imports this module.
+
+        return main_reasons(self, frame, most, reference)
 
     def score_given(self, frame: pd.DataFrame, groups: pd.DataFrame) -> Floats:
         """`score`, for groups that are already banded and spelt one way."""
@@ -161,7 +180,8 @@ class Policy:
             self.thresholds, scores, groups, lambda rows: draw(ids.iloc[rows]), sign
         )
 
-    def _groups(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def groups(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """The `attributes` of each row, banded and spelt one way."""
         groups = {
             # Names are matched to the rules one by one, so that the batch makes no difference.
             name: as_groups(

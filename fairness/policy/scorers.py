@@ -13,6 +13,7 @@ from ..labels import as_groups, label_key
 from ..numbers import as_numbers
 
 OTHER = "other"
+Value = float | str | None
 
 
 def places(groups: "pd.Categorical[Any]", levels: tuple[str, ...], attribute: bool = False) -> Ints:
@@ -68,6 +69,8 @@ class Scorecard:
 
     intercept: float
     terms: tuple[NumberTerm | TextTerm, ...]
+    references: tuple[tuple[float, ...], ...] = ()
+    """For each band of applicants by score, each term's mean points. Only reasons read it."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -79,6 +82,11 @@ class Scorecard:
         for term in self.terms:
             logits += term.points(column(frame, term.column), missing)
         return logistic(logits)
+
+    def points(self, frame: pd.DataFrame, missing: Missing = None) -> Floats:
+        """A column for each term."""
+        points = [term.points(column(frame, term.column), missing) for term in self.terms]
+        return np.reshape(points, (len(self.terms), len(frame))).T
 
 
 @dataclass(frozen=True)
@@ -92,10 +100,12 @@ class Input:
     """Stands in for a dropped feature, which the estimator may still ask for by name."""
     pooled: bool = False
     """Whether any text that is not among the `levels` becomes `OTHER`."""
+    categorical: bool = False
+    """Whether pooled text is given as `category`, with the same codes in every batch."""
 
     def values(self, frame: pd.DataFrame, missing: Missing) -> Any:
         if self.constant is not None:
-            return np.full(len(frame), self.constant)
+            return self.typed([self.constant]).take(np.zeros(len(frame), dtype=int))
         if self.levels is None:
             return as_numbers(column(frame, self.column), missing)
         given = as_groups(column(frame, self.column), missing=missing)
@@ -103,7 +113,14 @@ class Input:
         names = [
             usual.get(label_key(name), OTHER if self.pooled else name) for name in given.categories
         ]
-        return pd.array([*names, None], dtype="str").take(given.codes)
+        return self.typed([*names, None]).take(given.codes)
+
+    def typed(self, values: list[Value]) -> Any:
+        if self.levels is None:
+            return np.array(values, dtype=float)
+        if self.categorical:
+            return pd.Categorical(values, list(dict.fromkeys([*self.levels, OTHER])))
+        return pd.array(values, dtype="str")
 
 
 @dataclass(frozen=True)
@@ -127,6 +144,8 @@ class TeamModel:
     inputs: tuple[Input, ...]
     estimator: Any = field(compare=False)
     projection: Projection | None = None
+    references: tuple[tuple[tuple[Value, ...], ...], ...] = ()
+    """For each band of applicants by score, each input's typical values. Only reasons read it."""
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -134,7 +153,13 @@ class TeamModel:
 
     def prepare(self, frame: pd.DataFrame, missing: Missing = None) -> pd.DataFrame:
         """The frame as the estimator sees it, the same in training and in serving."""
-        ready = pd.DataFrame({given.column: given.values(frame, missing) for given in self.inputs})
+        return self.project(self.values(frame, missing))
+
+    def values(self, frame: pd.DataFrame, missing: Missing = None) -> pd.DataFrame:
+        return pd.DataFrame({given.column: given.values(frame, missing) for given in self.inputs})
+
+    def project(self, values: pd.DataFrame) -> pd.DataFrame:
+        ready = values.copy(deep=False)
         if self.projection:
             names = list(self.projection.columns)
             ready[names] = self.projection.apply(ready[names].to_numpy(dtype=float))
