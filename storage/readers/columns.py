@@ -1,7 +1,7 @@
 """Matches the column names in the settings to those in a source."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from difflib import get_close_matches
 from functools import lru_cache
 
@@ -23,10 +23,14 @@ def column_key(name: str) -> str:
     return re.sub(r"[\s_\-\ufeff]+", " ", name).strip().casefold()
 
 
-def locate(names: Sequence[str], wanted: Sequence[str] | None) -> dict[str, list[int]]:
-    """The positions of each wanted column among `names`: several, where it is repeated."""
+def limit_columns(names: Sized) -> None:
     if len(names) > MAX_COLUMNS:
         raise FairkeepError(f"it has more than {MAX_COLUMNS:,} columns; export fewer")
+
+
+def locate(names: Sequence[str], wanted: Sequence[str] | None) -> dict[str, list[int]]:
+    """The positions of each wanted column among `names`: several, where it is repeated."""
+    limit_columns(names)
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     for place, name in enumerate(names):

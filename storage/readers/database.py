@@ -13,12 +13,13 @@ import pyarrow as pa
 import sqlalchemy as sql
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError, NoSuchModuleError
 
-from ...fairness.arrow import as_text, pc
+from ...fairness.arrow import pc
 from ...fairness.errors import FairkeepError
 from ...settings import Query
 from .batches import RawBatch
 from .columns import locate
 from .timestamps import TimestampParser
+from .values import as_array
 
 _ROWS_PER_BATCH = 50_000
 _DRIVERS = {
@@ -59,7 +60,7 @@ class QueryReader:
             result = con.execution_options(stream_results=True).execute(select.select_from(rows))
             done, usable = 0, bool(self.cursor)
             for part in result.partitions(_ROWS_PER_BATCH):
-                arrays = dict(zip(wanted, map(_array, zip(*part, strict=True)), strict=True))
+                arrays = dict(zip(wanted, map(as_array, zip(*part, strict=True)), strict=True))
                 lines = self._positions(arrays[self.cursor or ""]) if usable else None
                 if lines is None:
                     self.kind, usable, lines = None, False, np.arange(len(part)) + done + 1
@@ -142,10 +143,3 @@ class QueryReader:
             package = _DRIVERS.get(error.name or "")
             fix = f"run: pip install {package}" if package else f"install the module {error.name}"
             raise FairkeepError(f"${variable} needs a driver; {fix}") from None
-
-
-def _array(cells: Sequence[object]) -> pa.Array:
-    try:
-        return pa.array(cells)
-    except (pa.ArrowException, OverflowError):
-        return as_text(cells)

@@ -1,39 +1,42 @@
 """Reads JSON Lines and JSON. A nested field is named with dots, as in `applicant.race`."""
 
-import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import repeat
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.json
+from pydantic_core import from_json
 
-from ...fairness.arrow import as_text, flattened, pc
+from ...fairness.arrow import as_text, pc
 from ...fairness.errors import FairkeepError
 from .batches import IncompleteFileError, RawBatch, ReadRequest
-from .columns import column_key, locate
+from .columns import column_key, limit_columns
 from .text import TextBlock, decode, joined, read_blocks
+from .values import as_array
 
 MAX_DEPTH = 8
 MAX_DOCUMENT = 256 << 20
 MAX_OBJECTS = 2_000_000
-_SAMPLE_LINES = 20
+_LINES_PER_PARSE = 1_000
+"""Few enough that their objects stay in the processor's cache."""
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep; flatten it"
-# Numbers stay as written, so that long ids keep every digit.
-_parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
+_HALF_EMOJI = re.compile(rb"(?i)(?<!\\)\\ud[89ab]\w\w(?!\\ud[c-f])")
+"""What is left where text was cut to a length. The parser refuses it."""
 
-JsonObject = dict[str, Any]
+KeyPath = tuple[str, ...]
 
 
 def read_json_lines(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
-    def batches() -> Iterator[RawBatch]:
-        for whole in read_blocks(stream):
-            if len((block := whole.after(request.skip)).lines):
-                batch = _read_uniform(block, request) or _sheet(_parsed(block))
-                yield replace(batch, watermark=block.watermark, unfinished=not block.terminated)
-
-    return _select_columns(batches(), request)
+    seen: set[str] = set()
+    for whole in read_blocks(stream):
+        if len((block := whole.after(request.skip)).lines):
+            batch = _batch(_parse_lines(block), request, seen)
+            yield replace(batch, watermark=block.watermark, unfinished=not block.terminated)
+    if seen and not request.skip:  # A record may omit a field, but some record must have it.
+        request.locate(sorted(seen))
 
 
 def read_json(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
@@ -44,134 +47,90 @@ def read_json(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
             f"it is a JSON document of over {MAX_DOCUMENT >> 20} MB or {MAX_OBJECTS:,} objects; "
             "use JSON Lines"
         )
-    try:
-        document = _parse(decode(data))
-    except json.JSONDecodeError as error:
-        raise IncompleteFileError(
-            f"it is not valid JSON at line {error.lineno}; correct it"
-        ) from None
-    except RecursionError:
-        raise FairkeepError(_TOO_DEEP) from None
-    if isinstance(document, dict):
-        lists = [part for part in document.values() if isinstance(part, list)]
-        lists = [part for part in lists if not part or isinstance(part[0], dict)]
+    document = _parse(decode(data).encode())
+    if isinstance(document, ValueError):
+        place = "".join(re.findall(r" at line \d+", str(document)))
+        raise IncompleteFileError(f"it is not valid JSON{place}; correct it")
+    if not isinstance(document, list):
+        parts = document.values() if isinstance(document, dict) else ()
+        lists = [p for p in parts if isinstance(p, list) and (not p or isinstance(p[0], dict))]
         document = lists[0] if len(lists) == 1 else [document]
-    return _select_columns([_sheet(enumerate(document, start=1))], request)
+    seen: set[str] = set()
+    yield _batch([dict(enumerate(document, start=1))], request, seen)
+    if seen:
+        request.locate(sorted(seen))
 
 
-def _select_columns(batches: Iterable[RawBatch], request: ReadRequest) -> Iterator[RawBatch]:
-    """Narrows to the wanted columns. A record may omit a field, but some record must have it."""
-    seen: dict[str, None] = {}
-    for batch in batches:
-        seen |= dict.fromkeys(batch.columns)
-        if request.columns is None:
-            locate(list(seen), None)
-            yield batch
-            continue
-        columns = {}
-        for name in request.columns:
-            copies = [v for k, v in batch.columns.items() if column_key(k) == column_key(name)]
-            exact = batch.columns.get(name)
-            columns[name] = _merged(copies, exact, len(batch.lines))
-        yield replace(batch, columns=columns)
-    if seen and not request.skip:
-        request.locate(list(seen))
+def _parse(text: bytes) -> Any:
+    """The value, or else the parser's error. Whole numbers keep every digit."""
+    try:
+        return from_json(text, cache_strings="keys")
+    except ValueError as error:
+        if "recursion" in str(error):
+            raise FairkeepError(_TOO_DEEP) from None
+        return _parse(_HALF_EMOJI.sub(b"?", text)) if _HALF_EMOJI.search(text) else error
 
 
-def _merged(copies: list[pa.Array], exact: pa.Array | None, rows: int) -> pa.Array:
-    if len(copies) < 2:
-        return copies[0] if copies else pa.nulls(rows, pa.string())
-    ordered = sorted(copies, key=lambda copy: copy is not exact)
-    return pc.coalesce(*(copy.cast(pa.string()) for copy in ordered))
-
-
-def _parsed(block: TextBlock) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(block.lines.to_pylist(), start=block.first):
-        if line.strip():
-            try:
-                yield number, _parse(line)
-            except json.JSONDecodeError:
-                yield number, None
-            except RecursionError:
-                raise FairkeepError(_TOO_DEEP) from None
-
-
-def _flat(record: JsonObject, prefix: str = "", depth: int = 1) -> JsonObject:
-    if depth > MAX_DEPTH:
-        raise FairkeepError(_TOO_DEEP)
-    if not prefix and dict not in map(type, record.values()):
-        return record
-    flat = {}
-    for key, value in record.items():
-        if isinstance(value, dict):
-            flat |= _flat(value, f"{prefix}{key}.", depth + 1)
+def _parse_lines(block: TextBlock) -> Iterator[dict[int, Any]]:
+    """The lines' values by line number, in parts. A part with no bad line parses as one list."""
+    for start in range(0, len(block.lines), _LINES_PER_PARSE):
+        lines, first = block.lines[start : start + _LINES_PER_PARSE], block.first + start
+        text = bytes(joined(lines)[:-1])
+        values = _parse(b"[%b]" % text.replace(b"\n", b","))
+        if isinstance(values, list) and len(values) == len(lines):
+            yield dict(enumerate(values, first))
         else:
-            flat[prefix + key] = value
-    return flat
+            yield {at: _parse(t) for at, t in enumerate(text.split(b"\n"), first) if t.strip()}
 
 
-def _sheet(numbered: Iterable[tuple[int, Any]]) -> RawBatch:
-    records, lines, bad_lines, names = [], [], [], {}
-    for line, record in numbered:
-        if isinstance(record, dict):
-            records.append(_flat(record))
-            names.update(records[-1])
-            lines.append(line)
-        else:
+def _batch(parts: Iterable[dict[int, Any]], request: ReadRequest, seen: set[str]) -> RawBatch:
+    """The wanted columns of these numbered values. Adds the names of all fields to `seen`."""
+    wanted = set(map(column_key, request.columns or ()))
+    lines, bad_lines, found = [], [], []
+    for part in parts:
+        for line in [line for line, value in part.items() if type(value) is not dict]:
             bad_lines.append((line, "not a JSON object"))
-    locate(list(names), None)
-    columns = {name: as_text([record.get(name) for record in records]) for name in names}
+            del part[line]
+        lines += part
+        found.append((pa.nulls(len(part)), dict(_fields(list(part.values()), wanted))))
+        seen.update(map(".".join, found[-1][1]))
+        limit_columns(seen)
+    paths = dict.fromkeys(path for _, fields in found for path in fields)
+    spellings: dict[str, list[KeyPath]] = {}
+    for path in paths:
+        spellings.setdefault(column_key(".".join(path)), []).append(path)
+    columns = {}
+    for name in request.columns or map(".".join, paths):
+        copies = sorted(spellings.get(column_key(name), [()]), key=lambda p: ".".join(p) != name)
+        arrays = [
+            pa.concat_arrays(_one_type([fields.get(path, nulls) for nulls, fields in found]))
+            for path in copies
+        ]
+        columns[name] = pc.coalesce(*_one_type(arrays)) if len(arrays) > 1 else arrays[0]
     return RawBatch(columns, np.array(lines, dtype=np.int64), bad_lines)
 
 
-def _read_uniform(block: TextBlock, request: ReadRequest) -> RawBatch | None:
-    """The block's rows, if all have the keys and types of the first few.
-
-    Arrow is several times faster than `json`, but cannot skip a bad line or mix types in a column.
-    """
-    if not request.columns or not block.terminated:
-        return None
-    try:
-        sample: JsonObject = {}
-        for line in block.lines[:_SAMPLE_LINES].to_pylist():
-            record = _flat(json.loads(line))
-            sample |= {key: value for key, value in record.items() if sample.get(key) is None}
-        names = list(sample)
-        used = [names[at] for places in request.locate(names).values() for at in places]
-    except (ValueError, AttributeError, RecursionError):
-        return None
-    text = bytes(joined(block.lines))
-    for whole_numbers in (pa.int64(), pa.float64()):
-        kinds = {bool: pa.bool_(), int: whole_numbers, float: pa.float64()}
-        types = {name: kinds.get(type(sample[name]), pa.string()) for name in used}
-        options = pyarrow.json.ParseOptions(
-            explicit_schema=pa.schema(_nested(types)), unexpected_field_behavior="ignore"
-        )
-        try:
-            table = pyarrow.json.read_json(pa.py_buffer(text), None, options)
-        except pa.ArrowInvalid:
-            continue
-        table = flattened(table)
-        columns = {name: table[name].combine_chunks() for name in types}
-        if table.num_rows == len(block.lines) and all(
-            _is_lossless(name, column, text) for name, column in columns.items()
-        ):
-            return RawBatch(columns, block.first + np.arange(len(block.lines)))
-    return None
+def _fields(
+    records: list[dict], wanted: set[str], parent: KeyPath = ()
+) -> Iterator[tuple[KeyPath, pa.Array]]:
+    """Each field with its values. One that is not wanted gets its first value alone."""
+    if len(parent) >= MAX_DEPTH:
+        raise FairkeepError(_TOO_DEEP)
+    first = records[0] if records else {}
+    keys = [*first, *sorted(set().union(*records).difference(first))]
+    limit_columns(keys)
+    for key in keys:
+        name = column_key(".".join(path := (*parent, key)))
+        is_used = not wanted or name in wanted or any(w.startswith(f"{name}.") for w in wanted)
+        cells = list(map(dict.get, records if is_used else [first], repeat(key)))
+        if name not in wanted and dict in map(type, cells):
+            yield from _fields([c if type(c) is dict else {} for c in cells], wanted, path)
+        else:
+            values = as_array(cells)
+            yield path, as_text(cells) if pa.types.is_nested(values.type) else values
 
 
-def _is_lossless(name: str, column: pa.Array, text: bytes) -> bool:
-    """Whether no digit was rounded away, and no null stands for a key with another spelling."""
-    if pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= 2**53:
-        return False
-    return not column.null_count or text.count(f'"{name.split(".")[-1]}"'.encode()) >= len(column)
-
-
-def _nested(types: dict[str, pa.DataType]) -> dict[str, pa.DataType]:
-    inner: dict[str, dict[str, pa.DataType]] = {}
-    for name, kind in types.items():
-        if "." in name:
-            parent, child = name.split(".", 1)
-            inner.setdefault(parent, {})[child] = kind
-    leaves = {name: kind for name, kind in types.items() if "." not in name}
-    return leaves | {parent: pa.struct(_nested(fields)) for parent, fields in inner.items()}
+def _one_type(arrays: list[pa.Array]) -> list[pa.Array]:
+    kinds = {array.type for array in arrays} - {pa.null()}
+    kind = kinds.pop() if len(kinds) == 1 else pa.string()
+    return [array if array.type == kind else array.cast(kind) for array in arrays]

@@ -1,8 +1,10 @@
 """Reads a column as ids, labels or numbers, whether the file typed it or left it as text."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
-from ...fairness.arrow import flags, pc
+from ...fairness.arrow import as_text, flags, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.numbers import (
@@ -13,6 +15,14 @@ from ...fairness.numbers import (
     without_missing,
     without_symbols,
 )
+
+
+def as_array(cells: Sequence[object]) -> pa.Array:
+    """Python values in their own type if they share one, and otherwise as text."""
+    try:
+        return pa.array(cells)
+    except (pa.ArrowException, OverflowError):
+        return as_text(cells)
 
 
 def normalized(values: pa.Array, column: str) -> pa.Array:
