@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -59,9 +60,8 @@ class Feed:
         values = [
             (t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.vocabulary)
         ]
-        return fingerprint(
-            fields, values, plan.header, plan.date_format, plan.missing, plan.max_bad_share
-        )
+        parts = [fields, values, plan.header, plan.date_format, plan.missing, plan.max_bad_share]
+        return fingerprint(*parts, *filter(None, [plan.where]))
 
 
 def replaced(table: str) -> str:
@@ -120,17 +120,13 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
 
 def feeds_of(monitor: Monitor) -> list[Feed]:
     """The log first, then any separate feeds."""
-
-    def plan(fields: list[Field], header: tuple[str, ...] | None = None) -> ReadPlan:
-        return ReadPlan(
-            tuple(fields),
-            header,
-            monitor.timezone,
-            monitor.date_format,
-            monitor.missing,
-            monitor.max_bad_share,
-        )
-
+    plan = partial(
+        ReadPlan,
+        timezone=monitor.timezone,
+        date_format=monitor.date_format,
+        missing=monitor.missing,
+        max_bad_share=monitor.max_bad_share,
+    )
     labels, separate = label_fields(monitor), []
     fed = monitor.attributes and (monitor.attributes.columns or monitor.groups)
     for name, section, names in (
@@ -139,8 +135,8 @@ def feeds_of(monitor: Monitor) -> list[Feed]:
     ):
         if section and section.source is not None:
             key = Field("id", getattr(monitor, section.key), FieldType.ID, required=True)
-            fields = [key, *map(labels.pop, names)]
-            separate.append(Feed(name, section.source, plan(fields), section.key))
+            fields = (key, *map(labels.pop, names))
+            separate.append(Feed(name, section.source, plan(fields, None), section.key))
 
     fields = [
         *([Field("id", monitor.id, FieldType.ID, required=True)] if monitor.id else []),
@@ -154,7 +150,7 @@ def feeds_of(monitor: Monitor) -> list[Feed]:
         fields.append(
             Field("score", monitor.score, FieldType.NUMBER, required=not monitor.decision)
         )
-    return [Feed("logs", monitor.logs, plan(fields, monitor.header)), *separate]
+    return [Feed("logs", monitor.logs, plan(tuple(fields), monitor.header)), *separate]
 
 
 def columns_of(con: DuckDBPyConnection, table: str) -> list[str]:

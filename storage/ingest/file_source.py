@@ -7,9 +7,11 @@ from dataclasses import replace
 
 from ...fairness.data import Executor
 from ...fairness.errors import FairkeepError
+from ..readers.batches import AmbiguousError
 from ..readers.columns import MissingColumnError
 from ..readers.files import SourceFile
 from ..readers.jobs import (
+    Conventions,
     PreviousRead,
     ReadEvent,
     ReadJob,
@@ -19,14 +21,11 @@ from ..readers.jobs import (
     read_file,
     read_whole_file,
 )
-from ..readers.timestamps import AmbiguousDatesError
 from .loader import Loader, Reading
 
 Progress = Callable[[str], object]
 _BYTES_PER_WAVE = 256 << 20
 _PREFETCH_BYTES = 16 << 20
-_AMBIGUOUS = "ambiguous"
-"""The `style` of a reading that was refused because its dates fit more than one order."""
 
 
 class FileSource:
@@ -40,7 +39,7 @@ class FileSource:
         self.contents: dict[str, list[Reading]] = {}
         self.replaced: dict[int, int] = {}
         """For each edition that was read again, the line after which its old rows are outdated."""
-        self.date_order: str | None = None
+        self.conventions = Conventions()
         self.last_report = time.monotonic()
         self.withdrawn = {digest for (digest,) in loader.con.execute("FROM withdrawn").fetchall()}
         for reading in loader.earlier:
@@ -52,11 +51,12 @@ class FileSource:
             r.path: r.digest and not r.waiting and (r.stamp, r.shape) for r in self.loader.earlier
         }
         fresh = [file for file in files if seen.get(file.name) != (file.stamp, self.shape)]
+        before = self.conventions
         self._read(fresh, plan)
-        if self.date_order and fresh:
-            # Another file has since shown whether the day or the month comes first.
-            styles = {r.path: r.style for r in [*self.loader.earlier, *self.loader.readings]}
-            self._read([file for file in files if styles.get(file.name) == _AMBIGUOUS], plan)
+        if self.conventions != before:  # They may settle the files that were ambiguous.
+            codes = {r.path: r.refusal_code for r in [*self.loader.earlier, *self.loader.readings]}
+            ambiguous = {p for p, code in codes.items() if code.startswith(AmbiguousError.__name__)}
+            self._read([file for file in files if file.name in ambiguous], plan)
 
     def outdated(self) -> str | None:
         """A SQL condition for the stored rows that were read again."""
@@ -68,7 +68,7 @@ class FileSource:
         return " OR ".join(parts) or None
 
     def _read(self, files: list[SourceFile], plan: ReadPlan) -> None:
-        plan = replace(plan, order=self.date_order)
+        plan = replace(plan, conventions=self.conventions)
         texts = [reading for reading in self.accepted.values() if reading.settled]
         ends_lines = bool(texts) and not any(reading.cut for reading in texts)
         waited = {(r.path, r.stamp) for r in self.loader.earlier if r.refusal}
@@ -91,11 +91,8 @@ class FileSource:
         for job in jobs:
             if self.executor is map or job.file.size > _BYTES_PER_WAVE or len(jobs) == 1:
                 yield from self._on_workers(wave)
-                yield (
-                    _prefetched(read_file(job))
-                    if job.file.size > _PREFETCH_BYTES
-                    else read_file(job)
-                )
+                events = read_file(job)
+                yield _prefetched(events) if job.file.size > _PREFETCH_BYTES else events
                 wave, size = [], 0
                 continue
             wave.append(job)
@@ -147,10 +144,9 @@ class FileSource:
         if start.skip and last:
             reading.edition = last.edition
         result = self.loader.load(reading, self._checking_date_order(events), start.skip + 1)
-        reading.settled, reading.style, reading.cut = result.watermark, result.order, result.cut
-        if isinstance(result.refusal, AmbiguousDatesError):
-            reading.style = _AMBIGUOUS
-        elif unchanged and isinstance(result.refusal, MissingColumnError):
+        reading.settled, reading.cut = result.watermark, result.cut
+        reading.style = result.conventions.style
+        if unchanged and isinstance(result.refusal, MissingColumnError):
             # The file is older than a column that the settings have since named. Its rows stay.
             reading.refusal, reading.edition = None, unchanged.edition
         elif unchanged and not result.refusal:
@@ -161,11 +157,8 @@ class FileSource:
 
     def _checking_date_order(self, events: Iterable[ReadEvent]) -> Iterator[ReadEvent]:
         for event in events:
-            if (
-                isinstance(event, ReadResult)
-                and self.date_order
-                and event.order not in (None, self.date_order)
-            ):
+            order = event.conventions.date_order if isinstance(event, ReadResult) else None
+            if order and self.conventions.date_order not in (None, order):
                 cause = "it orders day and month unlike the other files; write all dates one way"
                 event = ReadResult(refusal=FairkeepError(cause))
             yield event
@@ -174,8 +167,12 @@ class FileSource:
         if not reading.refusal:
             self.accepted[reading.path] = reading
             self.contents.setdefault(reading.digest, []).append(reading)
-            if reading.shape == self.shape:
-                self.date_order = self.date_order or reading.style
+            if reading.style and reading.shape == self.shape:
+                known, shown = self.conventions, Conventions.from_style(reading.style)
+                self.conventions = Conventions(
+                    known.date_order or shown.date_order,
+                    {**known.decimal_marks, **shown.decimal_marks},
+                )
 
 
 def _prefetched(events: Iterator[ReadEvent]) -> Iterator[ReadEvent]:

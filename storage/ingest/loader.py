@@ -40,7 +40,7 @@ class Reading:
     settled: int = 0
     """The watermark: the last line that need not be read again, or a query's highest cursor."""
     style: str | None = None
-    """The order of day and month; for a query, the kind of cursor."""
+    """A file's `Conventions`; for a query, the kind of cursor."""
     cut: str | None = None
     again: bool = False
     """Whether the same content was read before, under other settings."""

@@ -1,6 +1,6 @@
 """The contract of every format's reader: a request in; raw batches, or an error, out."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -14,6 +14,10 @@ from .columns import column_key, locate
 
 class UnusableFileError(FairkeepError):
     """The file is at fault, not the settings."""
+
+
+class AmbiguousError(FairkeepError):
+    """A column's dates or numbers can be read in two ways, which another file may settle."""
 
 
 class IncompleteFileError(UnusableFileError):
@@ -34,7 +38,7 @@ class ReadRequest:
     """The names of the file's columns, where it has none or they are to be replaced."""
     skip: int = 0
     """The number of lines that an earlier run has read."""
-    optional: Collection[str] = ()
+    optional: tuple[str, ...] = ()
     """The columns that the file may lack."""
 
     def locate(self, names: Sequence[str]) -> dict[str, list[int]]:

@@ -21,6 +21,7 @@ from .quoting import CsvRecords, split_records
 from .text import MAX_LINE, TextBlock, joined, read_blocks
 
 _DELIMITERS = ",;\t|"
+_UNCLOSED_HEADER = "a quote in its header is not closed; close or remove it"
 
 
 class _ParsedCsv(NamedTuple):
@@ -101,7 +102,6 @@ def _parse(
     return _ParsedCsv(table, indices, widths, misquoted=spaced or len(table) <= len(indices))
 
 
-@lru_cache(maxsize=8)  # A feed's files mostly share one header.
 def _cells(record: str, delimiter: str) -> Row:
     """The cells of a possible header or footer."""
     if '"' not in record or record.count(delimiter) > MAX_COLUMNS:
@@ -115,25 +115,42 @@ def _cells(record: str, delimiter: str) -> Row:
 
 def _find_header(block: TextBlock, request: ReadRequest) -> tuple[str, TableLayout, int]:
     """The delimiter, the layout, and the line after which the data starts."""
-
-    def head(delimiter: str, lines: int) -> list[str]:
-        top = TextBlock(block.lines[:lines], block.first)
-        return split_records(top, delimiter, MAX_COLUMNS, final=True).texts.to_pylist()
-
-    if request.columns and not request.header:
-        wanted = {column_key(name) for name in request.columns if name not in request.optional}
-        for delimiter in _DELIMITERS:
-            names = _cells(head(delimiter, 1)[0], delimiter)
-            if len(names) > 1 and wanted and wanted.issubset(map(column_key, names)):
-                return delimiter, find_layout([names], request), block.first
-    heads = {delimiter: head(delimiter, HEAD_ROWS) for delimiter in _DELIMITERS}
-    rows = {d: [_cells(record, d) for record in heads[d]] for d in _DELIMITERS}
+    if plain := _plain_header(block.lines[0].as_py(), request):
+        return *plain, block.first
+    top = TextBlock(block.lines[:HEAD_ROWS], first=0)
+    lines = top.lines.to_pylist()
+    heads = {d: split_records(top, d, MAX_COLUMNS, final=True) for d in _DELIMITERS}
+    rows = {d: [_cells(record, d) for record in heads[d].texts.to_pylist()] for d in _DELIMITERS}
+    for delimiter, head in heads.items():
+        for at in head.unclosed:  # It may be the header, or the first row under a given one.
+            rows[delimiter][at] = _cells(lines[at].replace('"', ""), delimiter)
     delimiter = max(rows, key=lambda delimiter: match_score(rows[delimiter], request))
     if not any("".join(row).strip() for row in rows[delimiter]):
         raise FairkeepError(f"its first {HEAD_ROWS} lines are empty; remove them")
-    layout = find_layout(rows[delimiter], request)
-    header = heads[delimiter][layout.start - 1] if layout.start else ""
+    try:
+        layout = find_layout(rows[delimiter], request)
+    except MissingColumnError:
+        # A later quote may have closed the header's, and so have merged its names.
+        if any(t.count('"') % 2 and _plain_header(t.replace('"', ""), request) for t in lines):
+            raise FairkeepError(_UNCLOSED_HEADER) from None
+        raise
+    if layout.start - 1 in heads[delimiter].unclosed and not request.header:
+        raise FairkeepError(_UNCLOSED_HEADER)
+    header = heads[delimiter].texts[layout.start - 1].as_py() if layout.start else ""
     return delimiter, layout, block.first - 1 + layout.start + header[:-1].count("\n")
+
+
+@lru_cache(maxsize=8)  # A feed's files mostly share one header.
+def _plain_header(line: str, request: ReadRequest) -> tuple[str, TableLayout] | None:
+    """The delimiter and the layout, if this line names every wanted column."""
+    wanted = {column_key(name) for name in request.columns or () if name not in request.optional}
+    if wanted and not request.header:
+        for delimiter in _DELIMITERS:
+            head = split_records(TextBlock(pa.array([line]), 1), delimiter, MAX_COLUMNS, final=True)
+            names = _cells(head.texts[0].as_py(), delimiter)
+            if len(names) > 1 and wanted.issubset(map(column_key, names)):
+                return delimiter, find_layout([names], request)
+    return None
 
 
 def _read_block(

@@ -78,7 +78,7 @@ def read_batches(stream: IO[bytes], name: str, request: ReadRequest) -> Iterator
     constants = {c: folders[column_key(c)] for c in wanted if column_key(c) in folders}
     rows = request.skip
     try:
-        for batch in _unpacked(stream, name, replace(request, optional=constants)):
+        for batch in _unpacked(stream, name, replace(request, optional=tuple(constants))):
             rows += len(batch.lines) + len(batch.bad_lines)
             if batch.watermark - rows > max(MAX_EMPTY_LINES, 20 * rows):
                 raise FairkeepError(f"it has over {MAX_EMPTY_LINES:,} empty lines; remove them")

@@ -7,13 +7,14 @@ import pandas as pd
 import pyarrow as pa
 
 from ...fairness.arrow import flags, pc
-from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from .batches import RawBatch, ReadRequest
 from .files import list_files, open_file, shown
 from .formats import read_batches
+from .numbers import NumberParser
+from .row_filter import row_filter
 from .timestamps import TimestampParser
-from .values import read_labels, read_numbers
+from .values import read_labels
 
 
 def read_frame(
@@ -28,42 +29,51 @@ def read_frame(
     missing: Sequence[str] | None = None,
     limit: int | None = None,
     skip_broken: bool = False,
+    where: str | None = None,
 ) -> pd.DataFrame:
     """The named columns of a file or a folder of files, under the names as given.
 
     Columns are categorical text, as spelt in the file, but for two kinds. Those in `numbers` are
     floats, unless they hold mostly words; `time` holds local times. With no quarantine to put it
-    in, a broken line or an unreadable value is an error that names the line.
+    in, a broken line or an unreadable value is an error that names the line. `where` is a DuckDB
+    condition, and the rows that do not meet it are passed over.
     """
-    wanted = None if columns is None else (*columns, *numbers, *([time] if time else []))
-    request = ReadRequest(
-        wanted and tuple(dict.fromkeys(wanted)), tuple(header) if header else None
-    )
-    parser = TimestampParser(time, timezone, date_format) if time else None
-    absent = None if missing is None else tuple(missing)
-    batches, rows, place = [], 0, str(path)
+    condition = row_filter(where) if where else None
+    kept = None if columns is None else (*columns, *numbers, *([time] if time else []))
+    wanted = kept and tuple(dict.fromkeys([*kept, *(condition.columns if condition else ())]))
+    request = ReadRequest(wanted, tuple(header) if header else None)
+    times = TimestampParser(time or "", timezone, date_format)
+    parser = NumberParser(None if missing is None else tuple(missing))
+    batches, parsers, rows, place = [], [], 0, str(path)
     files = [f.address for f in list_files([place], Path())] if Path(path).is_dir() else [place]
     try:
         for place in files:
+            parser = NumberParser(parser.missing, {**parser.usual, **parser.shown})
             with open_file(place) as stream:
-                for batch in read_batches(stream, place, request):
+                read = read_batches(stream, place, request)
+                for batch in condition.apply(read, parser, times) if condition else read:
                     if batch.bad_lines and not skip_broken:
                         raise FairkeepError(
                             "line {}: {}; correct or remove it".format(*batch.bad_lines[0])
                         )
-                    batches.append(batch)
-                    rows += len(batch.lines)
+                    if len(batch.lines):
+                        batches.append(batch)
+                        parsers.append(parser)
+                        rows += len(batch.lines)
                     if limit and rows >= limit:
                         break
         place = str(path)
         if not rows:
-            raise FairkeepError("it has no rows; name a file of decisions")
-        batches = [batch for batch in batches if len(batch.lines)]
-        names = dict.fromkeys(name for batch in batches for name in batch.columns)
+            raise FairkeepError(
+                "none of its rows meets where; correct the condition"
+                if where
+                else "it has no rows; name a file of decisions"
+            )
+        names = dict.fromkeys(kept or (name for batch in batches for name in batch.columns))
         table = {
-            name: _times(batches, parser)
-            if parser and name == time
-            else _numbers(batches, name, absent)
+            name: _times(batches, times)
+            if name == time
+            else _numbers(batches, name, parsers)
             if name in numbers
             else _labels(batches, name)
             for name in names
@@ -88,8 +98,12 @@ def _labels(batches: list[RawBatch], name: str) -> pa.Array:
     return pa.DictionaryArray.from_arrays(trimmed.indices.take(whole.indices), trimmed.dictionary)
 
 
-def _numbers(batches: list[RawBatch], name: str, missing: Missing) -> pa.ChunkedArray | pa.Array:
-    parts = [read_numbers(s.columns[name], name, missing, s.delimiter) for s in batches]
+def _numbers(
+    batches: list[RawBatch], name: str, parsers: list[NumberParser]
+) -> pa.ChunkedArray | pa.Array:
+    parts = [
+        p.read(b.columns[name], name, b.delimiter) for b, p in zip(batches, parsers, strict=True)
+    ]
     numbers, words = (pa.chunked_array(part) for part in zip(*parts, strict=True))
     if numbers.null_count > words.null_count:
         return _labels(batches, name)

@@ -1,5 +1,7 @@
 """Reads one file for ingest. It touches no store, so it can run on any worker."""
 
+import dataclasses
+import json
 import math
 import os
 import time
@@ -7,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +21,8 @@ from ...fairness.labels import quoted_values
 from .batches import IncompleteFileError, RawBatch, ReadRequest, UnusableFileError
 from .files import DeniedError, SourceFile, digests, local_stamp, open_file
 from .formats import read_batches
+from .numbers import DecimalMarks, NumberParser
+from .row_filter import row_filter
 from .rows import Field, FieldType, TypedBatch, typed_rows
 from .timestamps import TimestampParser
 
@@ -25,6 +30,25 @@ WRITING_SECONDS = 900
 """A file that has not changed for this long is no longer being written."""
 _PAUSE_SECONDS = 1.5
 _ABORT_AFTER_BAD_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """How a feed writes its dates and numbers. A reading stores them as its `style`."""
+
+    date_order: str | None = None
+    decimal_marks: DecimalMarks = dataclasses.field(default_factory=dict)
+
+    @classmethod
+    def from_style(cls, style: str | None) -> Self:
+        order, _, marks = (style or "").partition(" ")
+        return cls(order or None, json.loads(marks) if marks else {})
+
+    @property
+    def style(self) -> str | None:
+        if not self.decimal_marks:
+            return self.date_order
+        return f"{self.date_order or ''} {json.dumps(self.decimal_marks)}"
 
 
 @dataclass(frozen=True)
@@ -38,12 +62,15 @@ class ReadPlan:
     date_format: str | None
     missing: Missing
     max_bad_share: float
-    order: str | None = None
-    """The order of day and month that the feed's other files have shown."""
+    where: str | None = None
+    """A DuckDB condition. The rows that do not meet it are passed over, whatever else they hold."""
+    conventions: Conventions = Conventions()
+    """What the feed's other files have shown."""
 
     @property
     def columns(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(field.column for field in self.fields))
+        tested = row_filter(self.where).columns if self.where else ()
+        return tuple(dict.fromkeys([*(field.column for field in self.fields), *tested]))
 
 
 @dataclass(frozen=True)
@@ -80,7 +107,7 @@ class ReadResult:
     """A source's last event. With a `refusal`, the batches before it must be discarded."""
 
     watermark: int = 0
-    order: str | None = None
+    conventions: Conventions = Conventions()
     cut: str | None = None
     """If the file has no final line end: the field that may be truncated, or else `line`."""
     refusal: FairkeepError | None = None
@@ -160,18 +187,21 @@ def read_rows(
     batches: Iterable[RawBatch], plan: ReadPlan, watermark: int = 0
 ) -> Iterator[TypedBatch | ReadResult]:
     column = next((field.column for field in plan.fields if field.kind is FieldType.TIME), "")
-    parser = TimestampParser(column, plan.timezone, plan.date_format, plan.order)
-    rows, causes, first_line, result = 0, Counter[str](), {}, ReadResult(watermark)
-    new_values = Counter[str]()
+    times = TimestampParser(column, plan.timezone, plan.date_format, plan.conventions.date_order)
+    numbers = NumberParser(plan.missing, plan.conventions.decimal_marks)
+    rows, causes, first_line, new_values = 0, Counter[str](), {}, Counter[str]()
+    cut, last_line_bad = None, False
+    if plan.where:
+        batches = row_filter(plan.where).apply(batches, numbers, times)
     try:
         for raw in batches:
-            result = replace(result, watermark=max(result.watermark, raw.watermark))
+            watermark = max(watermark, raw.watermark)
             if raw.unfinished:
-                cut = (field.name for field in plan.fields if field.column in raw.truncated_columns)
-                result = replace(result, cut=next(cut, "line"))
+                names = (f.name for f in plan.fields if f.column in raw.truncated_columns)
+                cut = next(names, "line")
             if not len(raw.lines) and not raw.bad_lines:
                 continue
-            batch = typed_rows(raw, plan.fields, parser, plan.missing)
+            batch = typed_rows(raw, plan.fields, times, numbers)
             rows += len(raw.lines) + len(raw.bad_lines)
             if len(batch.bad):
                 totals = batch.bad.group_by("cause").aggregate([("line", "min"), ("line", "count")])
@@ -179,7 +209,7 @@ def read_rows(
                     causes[each["cause"]] += each["line_count"]
                     first_line.setdefault(each["cause"], each["line_min"])
                 new_values.update(batch.bad["value"].drop_null().to_pylist())
-            result = replace(result, last_line_bad=raw.unfinished and len(batch.bad) > 0)
+            last_line_bad = raw.unfinished and len(batch.bad) > 0
             yield batch
             if causes.total() > max(_ABORT_AFTER_BAD_ROWS, max(0.9, plan.max_bad_share) * rows):
                 break
@@ -191,7 +221,7 @@ def read_rows(
             refusal=FairkeepError("a column has a type that is not text, number or time")
         )
         return
-    result = replace(result, order=parser.order)
+    refusal = None
     if causes.total() > math.ceil(plan.max_bad_share * rows - 1e-9):
         [(cause, _)] = causes.most_common(1)
         any_good = causes.total() < rows  # If not, the column may hold personal data.
@@ -201,8 +231,8 @@ def read_rows(
             f". The new values are {quoted_values(new_values)}" if new_values and any_good else "",
         )
         refusal.code = f"bad rows: {cause}"
-        result = replace(result, refusal=refusal)
-    yield result
+    shown = Conventions(times.order, numbers.shown)
+    yield ReadResult(watermark, shown, cut, refusal, last_line_bad=last_line_bad)
 
 
 def _is_sorted(rows: pa.Table, fields: tuple[Field, ...]) -> bool:

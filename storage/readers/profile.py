@@ -11,10 +11,11 @@ import pyarrow as pa
 
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import as_groups
+from .batches import AmbiguousError
 from .columns import column_key
 from .frame import read_frame
-from .timestamps import AmbiguousDatesError, TimestampParser
-from .values import read_numbers
+from .numbers import NumberParser
+from .timestamps import TimestampParser
 
 PROFILE_ROWS = 50_000
 MAX_LISTED_VALUES = 12
@@ -69,7 +70,7 @@ def profile_columns(
 
 def _kind(name: str, values: pa.Array, date_format: str | None) -> tuple[str, dict]:
     try:
-        numbers = read_numbers(values, name, None, ",")[0].drop_null().to_numpy()
+        numbers = NumberParser().read(values, name, ",")[0].drop_null().to_numpy()
     except FairkeepError:
         numbers = np.empty(0)
     numeric = len(numbers) > 0.9 * len(values)
@@ -84,8 +85,8 @@ def _kind(name: str, values: pa.Array, date_format: str | None) -> tuple[str, di
                     "date_format": date_format or parser.spelling,
                     "by_period": not parser.has_days,
                 }
-        except AmbiguousDatesError as error:
-            return "dates", {"doubt": str(error)}
+        except AmbiguousError as error:
+            return "dates", {"date_error": str(error)}
         except FairkeepError:
             pass
     if numeric:

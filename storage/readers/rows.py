@@ -2,18 +2,20 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from ...fairness.arrow import flags, pc
 from ...fairness.attributes import is_category
-from ...fairness.data import UNKNOWN, Missing
+from ...fairness.data import UNKNOWN
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key
 from .batches import RawBatch, UnusableFileError
+from .numbers import NumberParser
 from .timestamps import TimestampParser
-from .values import read_ids, read_labels, read_numbers
+from .values import read_ids, read_labels
 from .vocabulary import Vocabulary
 
 MAX_LABEL = 1_000
@@ -46,7 +48,7 @@ class Field:
     strict: bool = False
     """Whether a value that is not in the vocabulary makes its row bad."""
 
-    @property
+    @cached_property
     def stored(self) -> dict[str, str]:
         """The store's columns for this field, with their types."""
         match self.kind:
@@ -79,7 +81,7 @@ class TypedBatch:
 
 
 def typed_rows(
-    raw: RawBatch, fields: tuple[Field, ...], parser: TimestampParser, missing: Missing
+    raw: RawBatch, fields: tuple[Field, ...], times: TimestampParser, numbers: NumberParser
 ) -> TypedBatch:
     columns: dict[str, pa.Array] = {"line": pa.array(raw.lines)}
     faults: dict[str, pa.Array] = {}
@@ -88,11 +90,11 @@ def typed_rows(
         match field.kind:
             case FieldType.ID:
                 ids, faults[f"{name} was rounded, as by a spreadsheet"] = read_ids(
-                    values, name, missing
+                    values, name, numbers.missing
                 )
                 read = [ids]
             case FieldType.TIME:
-                read = parser.read(values)
+                read = times.read(values)
                 faults[f"{name} is not a date"] = read[0].is_null()
             case FieldType.LABEL:
                 read = [_labels(values, field, raw.delimiter)]
@@ -101,10 +103,10 @@ def typed_rows(
             case FieldType.NUMBER:
                 if values.type == pa.float32():  # Widened, 0.7 would fall short of a cutoff at 0.7.
                     values = values.cast(pa.string())
-                numbers, words = read_numbers(values, name, missing, raw.delimiter)
-                read, faults[f"{name} is not a number"] = [numbers], words.is_valid()
+                scores, words = numbers.read(values, name, raw.delimiter)
+                read, faults[f"{name} is not a number"] = [scores], words.is_valid()
             case FieldType.FEATURE:
-                read = read_numbers(values, name, missing, raw.delimiter)
+                read = numbers.read(values, name, raw.delimiter)
         if field.required and read[0].null_count:
             empty = faults.get(cause := f"{name} is empty")
             faults[cause] = pc.or_kleene(read[0].is_null(), False if empty is None else empty)

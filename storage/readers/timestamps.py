@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
+from .batches import AmbiguousError
 from .values import cast_or_none, normalized
 
 Timestamps = NDArray[np.datetime64]
@@ -50,10 +51,6 @@ _PERIODS = (
     "%b-%Y",
     "%b-%y",
 )
-
-
-class AmbiguousDatesError(FairkeepError):
-    """Nothing in the column shows whether the day or the month comes first."""
 
 
 @dataclass
@@ -186,7 +183,7 @@ class TimestampParser:
             self.order, self.spelling = orders[0], formats[0]
         elif any(read[order] != read[orders[0]] for order in orders):
             choices = " or ".join(f'"{spelling}"' for spelling in formats)
-            raise AmbiguousDatesError(
+            raise AmbiguousError(
                 f"the dates in the column {self.column!r} can be read in more than one order; "
                 f"set date_format = {choices}"
             )

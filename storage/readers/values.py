@@ -1,20 +1,13 @@
-"""Reads a column as ids, labels or numbers, whether the file typed it or left it as text."""
+"""Reads a column as ids or labels, whether the file typed it or left it as text."""
 
 from collections.abc import Sequence
 
 import pyarrow as pa
 
-from ...fairness.arrow import as_text, flags, pc
+from ...fairness.arrow import as_text, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
-from ...fairness.numbers import (
-    WITH_COMMA,
-    WITH_POINT,
-    missing_codes,
-    parse_numbers,
-    without_missing,
-    without_symbols,
-)
+from ...fairness.numbers import without_missing
 
 
 def as_array(cells: Sequence[object]) -> pa.Array:
@@ -77,25 +70,6 @@ def read_labels(values: pa.Array, column: str, delimiter: str) -> pa.DictionaryA
     return pa.DictionaryArray.from_arrays(encoded.indices.cast(pa.int32()), names, safe=False)
 
 
-def read_numbers(
-    values: pa.Array, column: str, missing: Missing, delimiter: str
-) -> tuple[pa.Array, pa.Array]:
-    """Finite numbers; and the text of the values that are neither numbers nor missing."""
-    words = pa.nulls(len(values), pa.string())
-    if values.type != pa.string():
-        values = normalized(values, column)
-    if pa.types.is_temporal(values.type):
-        values = values.cast(pa.string())
-    if values.type != pa.string():
-        numbers = values.cast(pa.float64(), safe=False)
-    elif delimiter == ";" or (numbers := cast_or_none(values, pa.float64())) is None:
-        numbers, words = _parse_text_numbers(normalized(values, column), column, missing, delimiter)
-    usable = pc.is_finite(numbers)
-    if codes := missing_codes(missing):
-        usable = pc.and_not(usable, pc.is_in(numbers, pa.array(codes)))
-    return (pc.if_else(usable, numbers, None) if usable.false_count else numbers), words
-
-
 def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
     try:
         # Arrow goes on to the end after a failure, and slowly, so try a few values first.
@@ -104,36 +78,3 @@ def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return text.cast(kind)
     except pa.ArrowInvalid:
         return None
-
-
-def _parse_text_numbers(
-    text: pa.Array, column: str, missing: Missing, delimiter: str
-) -> tuple[pa.Array, pa.Array]:
-    encoded = without_missing(text, missing).dictionary_encode()
-    distinct = encoded.dictionary
-    decimal_comma = _has_decimal_comma(without_symbols(distinct), column, delimiter)
-    numbers = parse_numbers(distinct, decimal_comma=decimal_comma)
-    words = pc.if_else(numbers.is_valid(), None, distinct)
-    return numbers.take(encoded.indices), words.take(encoded.indices)
-
-
-def _has_decimal_comma(text: pa.Array, column: str, delimiter: str) -> bool:
-    """Whether the column's decimal mark is a comma, judged from all its values."""
-    as_point = flags(pc.match_substring_regex(text, WITH_POINT))
-    as_point &= ~flags(pc.match_substring_regex(text, r"^[+-]?0,"))
-    as_comma = flags(pc.match_substring_regex(text, WITH_COMMA))
-    for_comma, for_point = (as_comma & ~as_point).sum(), (as_point & ~as_comma).sum()
-    if for_comma or for_point:
-        return bool(for_comma > for_point)
-    either = text.filter(as_comma & as_point)
-    has_comma = bool(pc.match_substring(either, ",").true_count)
-    if delimiter == ";" and not has_comma and pc.match_substring(either, ".").true_count:
-        example = "1.234"
-    elif has_comma and delimiter not in (",", ";"):
-        example = "1,234"
-    else:
-        return has_comma and delimiter == ";"
-    raise FairkeepError(
-        f"numbers like {example} in the column {column!r} may be thousands or decimals; write "
-        "them without separators of thousands, in a file separated by commas"
-    )
