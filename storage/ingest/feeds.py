@@ -160,7 +160,8 @@ def columns_of(con: DuckDBPyConnection, table: str) -> list[str]:
 def query_arrow(con: DuckDBPyConnection, given: pa.Table, query: str, *parameters: object) -> Any:
     """`scalar`, for a query that scans the Arrow table `given` once."""
     # DuckDB keeps a registered object until the transaction ends, so it gets only an iterator.
-    batches = iter(given.to_batches(ROW_GROUP))
+    groups = (given[at : at + ROW_GROUP].combine_chunks() for at in range(0, len(given), ROW_GROUP))
+    batches = (batch for group in groups for batch in group.to_batches())
     con.register("given", pa.RecordBatchReader.from_batches(given.schema, batches))
     return scalar(con, query, *parameters)
 

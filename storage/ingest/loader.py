@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from datetime import date
+from functools import partial
 
-import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
@@ -17,9 +17,10 @@ from ..readers.rows import NO_BAD_ROWS, TypedBatch
 from ..store import scalar
 from .feeds import ROW_GROUP, Feed, fingerprint, query_arrow
 
-_CELLS_PER_WRITE = 7_000_000
-_BATCHES_PER_WRITE = 1_000
+_CELLS_PER_WRITE = 4_000_000
+_BATCHES_PER_MERGE = 40
 _MAX_REFUSED_LINES = 1_000
+_concatenated = partial(pa.concat_tables, promote_options="default")
 
 
 @dataclass
@@ -67,8 +68,10 @@ class Loader:
     offered: int = 0
     inserted: int = 0
     quarantined: int = 0
-    _rows: list[tuple[int, pa.Table]] = field(default_factory=list)
-    _cells: int = 0
+    _rows: list[pa.Table] = field(default_factory=list)
+    _merged: list[pa.Table] = field(default_factory=list)
+    """The earlier part of the buffer. Thousands of small tables would slow every step."""
+    _buffered: int = 0
     _bad: list[pa.Table] = field(default_factory=list)
     _outdated: list[tuple[str, int, date | None]] = field(default_factory=list)
 
@@ -78,7 +81,7 @@ class Loader:
             Reading(*row) for row in self.con.execute(query, [self.feed.name]).fetchall()
         ]
         self.first = scalar(self.con, "SELECT coalesce(max(number), 0) + 1 FROM readings")
-        self._shape = self.feed.shape
+        self._shape, self._stored = self.feed.shape, self.feed.stored
 
     @property
     def latest(self) -> list[Reading]:
@@ -101,10 +104,7 @@ class Loader:
                 bad += [event.bad] if len(event.bad) else []
                 _note_days(reading, event.rows)
                 reading.rows += len(event.rows)
-                self._rows.append((reading.number, self._with_ids(event.rows, reading)))
-                self._cells += len(event.rows) * event.rows.num_columns
-                if self._cells >= _CELLS_PER_WRITE or len(self._rows) >= _BATCHES_PER_WRITE:
-                    self._flush_row_groups()
+                self._buffer(event.rows, reading)
         if result.refusal:
             self._discard(reading)
             reading.refusal, reading.waiting = result.refusal.message, result.waiting
@@ -123,43 +123,38 @@ class Loader:
             self._bad.append(lines.append_column("reading", pa.repeat(reading.number, len(lines))))
         return result
 
-    def _with_ids(self, rows: pa.Table, reading: Reading) -> pa.Table:
-        if self.feed.has_ids:
-            return rows
-        parts = (rows["line"].cast(pa.string()), rows["time"].cast(pa.int64()).cast(pa.string()))
-        ids = pc.binary_join_element_wise(fingerprint(reading.path), *parts, " ")
-        return rows.append_column("id", ids)
+    def _buffer(self, rows: pa.Table, reading: Reading) -> None:
+        if not self.feed.has_ids:
+            parts = (rows[name].cast(pa.int64()).cast(pa.string()) for name in ("line", "time"))
+            ids = pc.binary_join_element_wise(fingerprint(reading.path), *parts, " ")
+            rows = rows.append_column("id", ids)
+        number = pa.scalar(reading.number, pa.int32())
+        self._rows.append(rows.append_column("reading", pa.repeat(number, len(rows))))
+        self._buffered += len(rows)
+        if self._buffered * len(self._stored) >= _CELLS_PER_WRITE:
+            self.flush(keep=self._buffered % ROW_GROUP if self._buffered > ROW_GROUP else 0)
+        elif len(self._rows) >= _BATCHES_PER_MERGE:
+            self._merged.append(_concatenated(self._rows).combine_chunks())
+            self._rows = []
 
     def _discard(self, reading: Reading) -> None:
-        waiting = sum(len(rows) for number, rows in self._rows if number == reading.number)
-        self._rows = [batch for batch in self._rows if batch[0] != reading.number]
-        if waiting < reading.rows:
+        if reading.rows > self._buffered:
             query = f"DELETE FROM {self.feed.table} WHERE reading = ?"
             self.inserted -= scalar(self.con, query, reading.number)
+        if reading.rows:  # Its rows are the last in the buffer.
+            rows = _concatenated([*self._merged, *self._rows])
+            self._keep(rows[: max(len(rows) - reading.rows, 0)])
         reading.rows = 0
 
-    def _flush_row_groups(self) -> None:
-        """Writes the buffer, except for a remainder that would not fill a row group."""
-        number, last = self._rows[-1]
-        cut = len(last) - sum(len(rows) for _, rows in self._rows) % ROW_GROUP
-        if cut <= 0:
-            return self.flush()
-        self._rows[-1] = number, last[:cut]
-        self.flush()
-        self._rows, self._cells = [(number, last[cut:])], (len(last) - cut) * last.num_columns
-        return None
+    def flush(self, keep: int = 0) -> None:
+        """Writes the buffer, except for its last `keep` rows."""
+        if count := self._buffered - keep:
+            rows = _concatenated([*self._merged, *self._rows])
+            self._keep(rows[count:])
+            self.inserted += self._insert(self.feed.table, rows[:count])
 
-    def flush(self) -> None:
-        if not self._rows:
-            return
-        numbers, tables = zip(*self._rows, strict=True)
-        rows = pa.concat_tables(tables)
-        if len(tables) > 1:
-            rows = rows.combine_chunks()
-        readings = np.repeat(np.array(numbers, dtype=np.int32), list(map(len, tables)))
-        rows = rows.append_column("reading", pa.array(readings))
-        self._rows, self._cells = [], 0
-        self.inserted += self._insert(self.feed.table, rows) if len(rows) else 0
+    def _keep(self, rows: pa.Table) -> None:
+        self._merged, self._rows, self._buffered = [rows], [], len(rows)
 
     def _insert(self, table: str, rows: pa.Table) -> int:
         """Adds the rows that were neither forgotten nor have expired."""
@@ -204,7 +199,7 @@ class Loader:
                 self.feed.name,
             )
         if self._bad:
-            self._insert("quarantine", pa.concat_tables(self._bad, promote_options="default"))
+            self._insert("quarantine", _concatenated(self._bad))
         if last := self.latest:
             columns = {
                 f.name: [getattr(reading, f.name) for reading in last] for f in fields(Reading)
@@ -214,6 +209,7 @@ class Loader:
 
 def _note_days(reading: Reading, rows: pa.Table) -> None:
     if len(rows) and "time" in rows.column_names:
-        first, last = (time.as_py().date() for time in pc.min_max(rows["time"]).values())
+        times = rows["time"].to_numpy()
+        first, last = times.min().item().date(), times.max().item().date()
         reading.first_day = min(first, reading.first_day or first)
         reading.last_day = max(last, reading.last_day or last)

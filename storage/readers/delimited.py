@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -81,7 +81,7 @@ def _parse(
     # Small blocks parse faster, but Arrow fails where a quoted field runs from one to the next.
     block_size = len(data) + 1 if has_quotes else 4 * MAX_LINE
     wanted = list(map(str, places))
-    table = pyarrow.csv.read_csv(
+    table = pyarrow.csv.open_csv(
         pa.py_buffer(data),
         # Arrow numbers its rejected rows only when it reads on one thread.
         pyarrow.csv.ReadOptions(
@@ -95,7 +95,7 @@ def _parse(
             strings_can_be_null=True,
             check_utf8=False,
         ),
-    )
+    ).read_all()
     widths = {int(indices[row]): fields for row, fields in rejected.items()}
     indices = np.delete(indices, list(rejected)) if rejected else indices
     spaced = has_quotes and f"{delimiter} ".encode() in data and b' "' in data
@@ -170,33 +170,40 @@ def _read_block(
         parsed = _parse(texts, delimiter, width, places)
 
     table, indices, rejected, _ = parsed
-    is_data = _is_data(texts, delimiter, width)
+    rows = table.combine_chunks().to_batches()[0][: len(indices)]
+    # Only a row whose first cell is empty or the header's needs a closer look.
+    marks = pa.array([None, "", layout.names[places[0]]], pa.string())
+    suspects = indices[flags(pc.is_in(pc.utf8_ltrim(rows.column(0), " \t"), marks))]
+    is_data = _is_data(texts, [*suspects.tolist(), *rejected], delimiter, layout)
     bad_lines = [(line, "a quote is not closed") for line in records.unclosed] + [
         (block.first + at, f"too {'few' if fields < width else 'many'} fields")
         for at, fields in rejected.items()
         if is_data[at]
     ]
-    rows = table.combine_chunks().to_batches()[0][: len(indices)]
-    like_header = pc.equal(pc.utf8_ltrim(rows.column(0), " "), layout.names[places[0]])
-    for at in indices[flags(like_header)]:
-        is_data[at] &= tuple(_cells(texts[at].as_py(), delimiter)) != layout.names
     keep = is_data[indices]
     rows = rows if keep.all() else rows.filter(keep)
+    cells = dict(zip(places, rows.columns, strict=True))
     columns = {
-        name: deduplicated_column(name, [rows.column(str(at)) for at in copies])
+        name: deduplicated_column(name, [cells[at] for at in copies])
         for name, copies in layout.places.items()
     }
-    return RawBatch(
-        columns, block.first + indices[keep], sorted(bad_lines), delimiter
-    ), records.pending
+    batch = RawBatch(columns, block.first + indices[keep], sorted(bad_lines), delimiter)
+    return batch, records.pending
 
 
-def _is_data(texts: pa.StringArray, delimiter: str, width: int) -> NDArray[np.bool_]:
-    """False for the records that are blank, or part of a footer."""
-    trimmed = pc.ascii_ltrim(texts, f'{delimiter} \t\n"')
-    is_data = pc.binary_length(trimmed).to_numpy() > 0
+def _is_data(
+    texts: pa.StringArray, suspects: list[int], delimiter: str, layout: TableLayout
+) -> NDArray[np.bool_]:
+    """False for the footer, and for the suspects that are blank or repeat the header."""
+    is_data = pc.binary_length(texts).to_numpy() > 1
+    if suspects:
+        records, name = texts.take(suspects), layout.names[min(map(min, layout.places.values()))]
+        trimmed = pc.ascii_ltrim(records, f'{delimiter} \t\n"')
+        is_data[suspects] = pc.binary_length(trimmed).to_numpy() > 0
+        for at in compress(suspects, flags(pc.match_substring(records, name))):
+            is_data[at] &= tuple(_cells(texts[at].as_py(), delimiter)) != layout.names
     for at in np.flatnonzero(is_data)[::-1]:
-        if not is_footer(_cells(texts[at].as_py(), delimiter), width):
+        if not is_footer(_cells(texts[at].as_py(), delimiter), len(layout.names)):
             break
         is_data[at] = False
     return is_data

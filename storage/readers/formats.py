@@ -51,7 +51,7 @@ _COMPRESSIONS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh9": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-_CELLS_PER_BATCH = 8_000_000
+_CELLS_PER_BATCH = 5_000_000
 _CORRUPTION_ERRORS = (
     *(pa.ArrowException, EOFError, zlib.error),
     *(gzip.BadGzipFile, zipfile.BadZipFile, zstd.ZstdError, lzma.LZMAError),
@@ -88,7 +88,8 @@ def read_batches(stream: IO[bytes], name: str, request: ReadRequest) -> Iterator
                 if column not in batch.columns
                 or batch.columns[column].null_count == len(batch.lines)
             }
-            yield replace(batch, columns=batch.columns | filled)
+            batch.columns.update(filled)
+            yield batch
     except _CORRUPTION_ERRORS:
         # The libraries' messages quote the offending row.
         raise IncompleteFileError.damaged() from None
@@ -102,11 +103,10 @@ def read_batches(stream: IO[bytes], name: str, request: ReadRequest) -> Iterator
 def _unpacked(
     stream: IO[bytes], name: str, request: ReadRequest, archived: bool = False
 ) -> Iterator[RawBatch]:
-    for mark, unpack in _COMPRESSIONS.items():
-        if _peek(stream).startswith(mark):
-            stream = unpack(stream)
-            break
     head = _peek(stream)
+    if mark := next(filter(head.startswith, _COMPRESSIONS), None):
+        stream = _COMPRESSIONS[mark](stream)
+        head = _peek(stream)
     if head.startswith(b"PK\x03\x04"):
         archive = zipfile.ZipFile(stream)
         if not {"xl/workbook.xml", "xl/workbook.bin", "mimetype"} & set(archive.namelist()):
@@ -181,9 +181,11 @@ def _read_parquet(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]
         coerce_int96_timestamp_unit="us",
     )
     line = 1
+    size, groups = _CELLS_PER_BATCH // max(len(used), 1), range(file.num_row_groups)
     # Asked for the whole file, Arrow keeps every row group that it has read.
-    for groups in _row_group_runs(file, len(used)):
-        for batch in file.iter_batches(_CELLS_PER_BATCH // max(len(used), 1), groups, used):
+    step = size * len(groups) // max(file.metadata.num_rows, 1) or 1
+    for start in groups[::step]:
+        for batch in file.iter_batches(size, groups[start : start + step], used):
             table = flattened(pa.table(batch))
             cells: dict[str, list[pa.Array]] = {name: [] for name in used}
             for name, column in zip(table.column_names, table.columns, strict=True):
@@ -212,13 +214,3 @@ def _low_cardinality(file: pyarrow.parquet.ParquetFile, used: list[str]) -> list
         and chunk.physical_type == "BYTE_ARRAY"
         and chunk.total_uncompressed_size < 2 * group.num_rows
     ]
-
-
-def _row_group_runs(file: pyarrow.parquet.ParquetFile, width: int) -> Iterator[list[int]]:
-    groups, rows = [], 0
-    for group in range(file.num_row_groups):
-        groups.append(group)
-        rows += file.metadata.row_group(group).num_rows
-        if rows * width >= _CELLS_PER_BATCH or group == file.num_row_groups - 1:
-            yield groups
-            groups, rows = [], 0

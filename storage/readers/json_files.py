@@ -6,9 +6,9 @@ from dataclasses import replace
 from itertools import repeat
 from typing import IO, Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
-from pydantic_core import from_json
 
 from ...fairness.arrow import as_text, pc
 from ...fairness.errors import FairkeepError
@@ -23,8 +23,9 @@ MAX_OBJECTS = 2_000_000
 _LINES_PER_PARSE = 1_000
 """Few enough that their objects stay in the processor's cache."""
 _TOO_DEEP = f"it nests more than {MAX_DEPTH} levels deep; flatten it"
-_HALF_EMOJI = re.compile(rb"(?i)(?<!\\)\\ud[89ab]\w\w(?!\\ud[c-f])")
-"""What is left where text was cut to a length. The parser refuses it."""
+# Writers emit both, though JSON allows neither. Half an emoji is left where text was cut short.
+_NOT_FINITE = re.compile(rb"(?:NaN|Infinity|-Infinity)(?=\s*[,}\]])")
+_HALF_EMOJI = re.compile(rb"\\u(?<!\\\\u)[dD][89abAB]\w\w(?!\\u[dD][c-fC-F])")
 
 KeyPath = tuple[str, ...]
 
@@ -47,10 +48,11 @@ def read_json(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
             f"it is a JSON document of over {MAX_DOCUMENT >> 20} MB or {MAX_OBJECTS:,} objects; "
             "use JSON Lines"
         )
-    document = _parse(decode(data).encode())
+    document = _parse(data := decode(data).encode())
     if isinstance(document, ValueError):
-        place = "".join(re.findall(r" at line \d+", str(document)))
-        raise IncompleteFileError(f"it is not valid JSON{place}; correct it")
+        byte = re.search(r"byte (\d+)", str(document))
+        line = data.count(b"\n", 0, int(byte[1]) if byte else len(data)) + 1
+        raise IncompleteFileError(f"it is not valid JSON at line {line}; correct it")
     if not isinstance(document, list):
         parts = document.values() if isinstance(document, dict) else ()
         lists = [p for p in parts if isinstance(p, list) and (not p or isinstance(p[0], dict))]
@@ -64,11 +66,12 @@ def read_json(stream: IO[bytes], request: ReadRequest) -> Iterator[RawBatch]:
 def _parse(text: bytes) -> Any:
     """The value, or else the parser's error. Whole numbers keep every digit."""
     try:
-        return from_json(text, cache_strings="keys")
+        return msgspec.json.decode(text)
+    except RecursionError:
+        raise FairkeepError(_TOO_DEEP) from None
     except ValueError as error:
-        if "recursion" in str(error):
-            raise FairkeepError(_TOO_DEEP) from None
-        return _parse(_HALF_EMOJI.sub(b"?", text)) if _HALF_EMOJI.search(text) else error
+        mended = _HALF_EMOJI.sub(b"?", _NOT_FINITE.sub(b"null", text))
+        return error if mended == text else _parse(mended)
 
 
 def _parse_lines(block: TextBlock) -> Iterator[dict[int, Any]]:

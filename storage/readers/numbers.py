@@ -16,7 +16,7 @@ from ...fairness.numbers import (
     without_symbols,
 )
 from .batches import AmbiguousError
-from .values import cast_or_none, normalized
+from .values import cast_or_none, normalized, nulls
 
 _TEXT = pa.string()
 
@@ -35,7 +35,7 @@ class NumberParser:
 
     def read(self, values: pa.Array, column: str, delimiter: str) -> tuple[pa.Array, pa.Array]:
         """Finite numbers; and the text of the values that are neither numbers nor missing."""
-        words, key = pa.nulls(len(values), _TEXT), delimiter + column
+        words, key = nulls(len(values), _TEXT), delimiter + column
         if values.type != _TEXT:
             values = normalized(values, column)
             values = values.cast(_TEXT) if pa.types.is_temporal(values.type) else values

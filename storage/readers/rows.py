@@ -73,7 +73,7 @@ class Field:
 
 @dataclass(frozen=True)
 class TypedBatch:
-    """Rows in the store's columns."""
+    """Rows in the store's columns, without the text of a feature that holds only numbers."""
 
     rows: pa.Table
     bad: pa.Table
@@ -106,11 +106,12 @@ def typed_rows(
                 scores, words = numbers.read(values, name, raw.delimiter)
                 read, faults[f"{name} is not a number"] = [scores], words.is_valid()
             case FieldType.FEATURE:
-                read = numbers.read(values, name, raw.delimiter)
+                figures, words = numbers.read(values, name, raw.delimiter)
+                read = [figures, words] if words.null_count < len(words) else [figures]
         if field.required and read[0].null_count:
             empty = faults.get(cause := f"{name} is empty")
             faults[cause] = pc.or_kleene(read[0].is_null(), False if empty is None else empty)
-        columns |= zip(field.stored, read, strict=True)
+        columns |= zip(field.stored, read, strict=False)
 
     table, cause = pa.table(columns), np.full(len(raw.lines), -1, dtype=np.int8)
     for number, fault in reversed(list(enumerate(faults.values()))):

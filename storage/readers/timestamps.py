@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...fairness.arrow import flags, pc
 from ...fairness.errors import FairkeepError
 from .batches import AmbiguousError
-from .values import cast_or_none, normalized
+from .values import cast_or_none, normalized, nulls
 
 Timestamps = NDArray[np.datetime64]
 _NAIVE, _UTC = pa.timestamp("us"), pa.timestamp("us", "UTC")
@@ -76,7 +76,7 @@ class TimestampParser:
         known = (times >= _EARLIEST) & (times < _LATEST)
         local = pa.array(times, _NAIVE, mask=None if known.all() else ~known)
         if not zoned.any():
-            return local, pa.nulls(len(local), _NAIVE)
+            return local, nulls(len(local), _NAIVE)
         instants = local if zoned.all() else pc.if_else(zoned, local, None)
         if self.timezone != "UTC":
             there = pc.local_timestamp(instants.cast(pa.timestamp("us", self.timezone)))

@@ -1,6 +1,7 @@
 """Reads a column as ids or labels, whether the file typed it or left it as text."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import pyarrow as pa
 
@@ -8,6 +9,10 @@ from ...fairness.arrow import as_text, pc
 from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.numbers import without_missing
+
+
+nulls = lru_cache(maxsize=4)(pa.nulls)
+"""Shared among a batch's columns, since a column of nulls takes memory like any other."""
 
 
 def as_array(cells: Sequence[object]) -> pa.Array:
@@ -20,6 +25,8 @@ def as_array(cells: Sequence[object]) -> pa.Array:
 
 def normalized(values: pa.Array, column: str) -> pa.Array:
     """The column as numbers, times, booleans or trimmed text."""
+    if values.type == pa.string():
+        return pc.utf8_trim_whitespace(values)
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
     kind = values.type
@@ -44,7 +51,7 @@ def read_ids(values: pa.Array, column: str, missing: Missing) -> tuple[pa.Array,
     """Ids as text, every digit kept; and which of them a spreadsheet or a float has rounded."""
     values = normalized(values, column)
     if pa.types.is_integer(values.type):
-        return values.cast(pa.string()), pa.repeat(False, len(values))
+        return values.cast(pa.string()), nulls(len(values), pa.bool_())
     if pa.types.is_floating(values.type):
         exact = 2.0 ** (24 if values.type == pa.float32() else 53)
         whole = pc.and_(pc.less(pc.abs(values), exact), pc.equal(pc.floor(values), values))
@@ -52,22 +59,21 @@ def read_ids(values: pa.Array, column: str, missing: Missing) -> tuple[pa.Array,
         return ids, pc.and_not(pc.is_finite(values), whole)
     ids = without_missing(values.cast(pa.string()), missing)
     if not pc.match_substring(ids, ".").true_count:
-        return ids, pa.repeat(False, len(ids))
+        return ids, nulls(len(ids), pa.bool_())
     rounded = pc.match_substring_regex(ids, r"^\d\.\d+[eE]\+\d+$")
     return pc.replace_substring_regex(ids, r"^(\d+)\.0+$", r"\1"), rounded
 
 
 def read_labels(values: pa.Array, column: str, delimiter: str) -> pa.DictionaryArray:
     """Labels as the file spells them, dictionary-encoded."""
-    encoded = values if pa.types.is_dictionary(values.type) else None
-    if encoded is None or pa.types.is_decimal(values.type.value_type):
-        encoded = (
-            values if values.type == pa.string() else normalized(values, column)
-        ).dictionary_encode()
-    names = encoded.dictionary.cast(pa.string())
+    if values.type == pa.string() and delimiter != ";":
+        return values.dictionary_encode()
+    if not pa.types.is_dictionary(values.type) or pa.types.is_decimal(values.type.value_type):
+        values = normalized(values, column).dictionary_encode()
+    names = values.dictionary.cast(pa.string())
     if delimiter == ";":
-        names = pc.replace_substring_regex(names, r"^(\s*-?\d+),(\d+\s*)$", r"\1.\2")
-    return pa.DictionaryArray.from_arrays(encoded.indices.cast(pa.int32()), names, safe=False)
+        names = pc.replace_substring_regex(names, r"^(-?\d+),(\d+)$", r"\1.\2")
+    return pa.DictionaryArray.from_arrays(values.indices.cast(pa.int32()), names, safe=False)
 
 
 def cast_or_none(text: pa.Array, kind: pa.DataType) -> pa.Array | None:
