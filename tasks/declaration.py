@@ -4,6 +4,7 @@ Importing Prefect takes a second and calling one of its tasks starts a server. `
 the dashboard need neither, so outside a flow run a task is a plain call with the same retries.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -67,9 +68,13 @@ class DeclaredTask(Generic[P, T]):
     def __init__(self, fn: Callable[P, T], name: str, timeout_seconds: int) -> None:
         @wraps(fn)
         def guarded(monitor: Monitor, *args: Any, **kwargs: Any) -> T:
+            started = time.monotonic()
             try:
                 return without_rows(fn, monitor, *args, **kwargs)
             except UnexpectedError as error:
+                # DuckDB turns Prefect's interruption of a query into an error of its own.
+                if context().in_prefect and time.monotonic() - started > 0.99 * timeout_seconds:
+                    raise TimeoutError from None
                 raise with_saved_trace(monitor, name, error) from None
 
         self.fn, self.name, self.timeout_seconds = guarded, name, timeout_seconds
@@ -87,8 +92,13 @@ class DeclaredTask(Generic[P, T]):
         try:
             return self._prefect_task(*args, wait_for=wait_for, **kwargs)
         except TimeoutError:
-            hours = self.timeout_seconds / HOUR
-            raise FairkeepError(f'the step "{self.name}" took over {hours:g} hours') from None
+            seconds = self.timeout_seconds
+            count, unit = (seconds / HOUR, "hour") if seconds >= HOUR else (seconds, "second")
+            raise FairkeepError(
+                f'the step "{self.name}" was stopped at its limit of {count:g} {unit}'
+                f"{'s' * (count != 1)}; check that its sources and the machine respond, or run it "
+                "outside Prefect, where it has no limit"
+            ) from None
 
     @cached_property
     def _prefect_task(self) -> Callable[..., Any]:

@@ -12,7 +12,6 @@ from .batches import RawBatch, ReadRequest
 from .files import list_files, open_file, shown
 from .formats import read_batches
 from .numbers import NumberParser
-from .row_filter import row_filter
 from .timestamps import TimestampParser
 from .values import read_labels
 
@@ -38,7 +37,11 @@ def read_frame(
     in, a broken line or an unreadable value is an error that names the line. `where` is a DuckDB
     condition, and the rows that do not meet it are passed over.
     """
-    condition = row_filter(where) if where else None
+    condition = None
+    if where:
+        from .row_filter import row_filter  # Otherwise `audit` has no need to import DuckDB.
+
+        condition = row_filter(where)
     kept = None if columns is None else (*columns, *numbers, *([time] if time else []))
     wanted = kept and tuple(dict.fromkeys([*kept, *(condition.columns if condition else ())]))
     request = ReadRequest(wanted, tuple(header) if header else None)

@@ -7,6 +7,7 @@ row gets the same answer in any format and any batch.
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -25,7 +26,7 @@ from .values import normalized
 
 _NUMBER, _TEXT, _TIME = pa.float64(), pa.string(), pa.timestamp("us")
 _FUNCTIONS = {
-    **dict.fromkeys(("lower", "upper", "length", "left", "right", "substring"), _TEXT),
+    **dict.fromkeys(("lower", "upper", "trim", "length", "left", "right", "substring"), _TEXT),
     **dict.fromkeys(("starts_with", "ends_with", "contains", "regexp_matches"), _TEXT),
     **dict.fromkeys(("~~", "!~~", "~~*", "!~~*", "||"), _TEXT),
     **dict.fromkeys(("abs", "round", "floor", "+", "-", "*", "/", "%"), _NUMBER),
@@ -62,6 +63,9 @@ class RowFilter:
             if not len(batch.lines):
                 yield batch
                 continue
+            if times.column and not times.order:
+                with suppress(FairkeepError):  # The other rows may show the order of the dates.
+                    times.read(batch.columns[times.column])
             given = []
             for name, kind in self.inputs:
                 values = batch.columns[name]
@@ -96,6 +100,10 @@ def row_filter(condition: str) -> RowFilter:
     template["statements"][0]["node"]["where_clause"] = None
     if tree != template:
         raise FairkeepError("where takes one condition and nothing after it, as in amount > 100")
+    for part in _walk(where):
+        if part["class"] not in _SYNTAX and part.get("function_name") not in _FUNCTIONS:
+            what = part.get("function_name") or part["class"].lower()
+            raise FairkeepError(f"where cannot use {what}; compare the log's columns with values")
     _bind(where, _NUMBER, inputs)
     if not inputs:
         raise FairkeepError("where names no column; write a condition such as amount > 100")
@@ -112,9 +120,6 @@ def row_filter(condition: str) -> RowFilter:
 
 def _bind(node: SyntaxNode, kind: pa.DataType, inputs: list[tuple[str, pa.DataType]]) -> None:
     """Replaces each column by its number in `inputs`, where it is listed with its type."""
-    if node["class"] not in _SYNTAX and node.get("function_name") not in _FUNCTIONS:
-        what = node.get("function_name") or node["class"].lower()
-        raise FairkeepError(f"where cannot use {what}; compare the log's columns with values")
     if node["class"] == "COLUMN_REF":
         inputs.append((".".join(node["column_names"]), kind))
         node["column_names"] = [str(len(inputs) - 1)]

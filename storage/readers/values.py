@@ -10,7 +10,6 @@ from ...fairness.data import Missing
 from ...fairness.errors import FairkeepError
 from ...fairness.numbers import without_missing
 
-
 nulls = lru_cache(maxsize=4)(pa.nulls)
 """Shared among a batch's columns, since a column of nulls takes memory like any other."""
 

@@ -1,6 +1,5 @@
 """Bad rows go to the quarantine, and bad files and settings are refused with their cause."""
 
-
 import pytest
 from ingest_support import HEADER, loaded
 

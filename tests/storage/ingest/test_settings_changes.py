@@ -1,6 +1,5 @@
 """The store follows a change of settings, and loses no row."""
 
-
 import pandas as pd
 import pytest
 from ingest_support import FED, FULL, HEADER, loaded

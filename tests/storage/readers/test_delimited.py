@@ -4,7 +4,8 @@ import io
 
 import pytest
 
-from fairkeep.storage.readers import text
+from fairkeep.fairness.errors import FairkeepError
+from fairkeep.storage.readers import read_frame, text
 from fairkeep.storage.readers.batches import ReadRequest
 from fairkeep.storage.readers.delimited import read_delimited
 
@@ -55,3 +56,24 @@ def test_a_later_run_resolves_a_file_refused_for_ambiguous_dates(new_project):
     project.write("logs/c.csv", header + "3,13/02/2026,F,yes\n")
     assert project.ingest().added == 2
     assert project.decisions().day.astype(str).tolist()[1:] == ["2026-02-01", "2026-02-13"]
+
+
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ('id,"at,sex\n1,2,F\n3,4,M\n', ["id", "sex"]),
+        ('id,"at,sex\n1,2,F\n3,4,M\n', None),
+        ('Report\n"id;at;sex\n1;2;F\n3;4;M\n', ["id", "sex"]),
+        ('"id,"at","sex"\n"1","2","F"\n', ["id", "sex"]),
+        ('id,"at,sex\n1,5",F\n', ["id", "sex"]),
+    ],
+)
+def test_an_unclosed_quote_in_the_header_is_named(new_project, content, columns):
+    with pytest.raises(FairkeepError, match="a quote in its header is not closed"):
+        read_frame(new_project().write("a.csv", content), columns)
+
+
+def test_a_stray_quote_in_the_first_row_under_a_given_header_is_a_bad_line():
+    stream, names = io.BytesIO(b'1,"a\n2,b\n'), ("id", "note")
+    *_, batch = read_delimited(stream, ReadRequest(names, names))
+    assert (batch.lines.tolist(), batch.bad_lines) == ([2], [(1, UNCLOSED)])
