@@ -3,10 +3,8 @@
 import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 from ...fairness.data import Executor
-from ...fairness.errors import FairkeepError
 from ..readers.batches import AmbiguousError
 from ..readers.columns import MissingColumnError
 from ..readers.files import SourceFile
@@ -16,7 +14,6 @@ from ..readers.jobs import (
     ReadEvent,
     ReadJob,
     ReadPlan,
-    ReadResult,
     ReadStart,
     read_file,
     read_whole_file,
@@ -68,45 +65,30 @@ class FileSource:
         return " OR ".join(parts) or None
 
     def _read(self, files: list[SourceFile], plan: ReadPlan) -> None:
-        plan = replace(plan, conventions=self.conventions)
         texts = [reading for reading in self.accepted.values() if reading.settled]
         ends_lines = bool(texts) and not any(reading.cut for reading in texts)
         waited = {(r.path, r.stamp) for r in self.loader.earlier if r.refusal}
-        jobs = [
-            ReadJob(file, plan, self._earlier(file), ends_lines, (file.name, file.stamp) in waited)
-            for file in files
-        ]
-        for done, (job, events) in enumerate(zip(jobs, self._results(jobs), strict=True)):
-            self._load_file(job.file, self._reported(events, f"file {done + 1:,} of {len(jobs):,}"))
 
-    def _earlier(self, file: SourceFile) -> PreviousRead:
-        last = self.accepted.get(file.name)
-        if last and last.shape == self.shape:
-            return PreviousRead(last.size, last.digest, last.settled)
-        return PreviousRead()
+        def job(file: SourceFile) -> ReadJob:
+            last = self.accepted.get(file.name)
+            earlier = PreviousRead()
+            if last and last.shape == self.shape:
+                earlier = PreviousRead(last.size, last.digest, last.settled)
+            has_waited = (file.name, file.stamp) in waited
+            return ReadJob(file, plan, earlier, self.conventions, ends_lines, has_waited)
 
-    def _results(self, jobs: list[ReadJob]) -> Iterator[Iterable[ReadEvent]]:
-        """Each job's events: streamed here, or else read on workers, a bounded wave at a time."""
-        wave, size = [], 0
-        for job in jobs:
-            if self.executor is map or job.file.size > _BYTES_PER_WAVE or len(jobs) == 1:
-                yield from self._on_workers(wave)
-                events = read_file(job)
-                yield _prefetched(events) if job.file.size > _PREFETCH_BYTES else events
-                wave, size = [], 0
-                continue
-            wave.append(job)
-            size += job.file.size
-            if size >= _BYTES_PER_WAVE or job is jobs[-1]:
-                yield from self._on_workers(wave)
-                wave, size = [], 0
-
-    def _on_workers(self, jobs: list[ReadJob]) -> Iterator[Iterable[ReadEvent]]:
-        for job, events in zip(
-            jobs, self.executor(read_whole_file, jobs) if jobs else (), strict=True
-        ):
-            # A worker on another machine may not see a file that is here.
-            yield events or read_file(job)
+        done = 0
+        for wave in _waves(files):
+            sent_with, results = self.conventions, [[]] * len(wave)
+            if self.executor is not map and len(wave) > 1:
+                results = self.executor(read_whole_file, list(map(job, wave)))
+            for file, events in zip(wave, results, strict=True):
+                # A worker may not see a file that is here, nor know what the files before it show.
+                if not events or sent_with != self.conventions:
+                    events = read_file(job(file))
+                    events = _prefetched(events) if file.size > _PREFETCH_BYTES else events
+                done += 1
+                self._load_file(file, self._reported(events, f"file {done:,} of {len(files):,}"))
 
     def _reported(self, events: Iterable[ReadEvent], place: str) -> Iterator[ReadEvent]:
         for event in events:
@@ -143,7 +125,7 @@ class FileSource:
         reading.again = last.shape != self.shape if last else bool(same)
         if start.skip and last:
             reading.edition = last.edition
-        result = self.loader.load(reading, self._checking_date_order(events), start.skip + 1)
+        result = self.loader.load(reading, events, start.skip + 1)
         reading.settled, reading.cut = result.watermark, result.cut
         reading.style = result.conventions.style
         if unchanged and isinstance(result.refusal, MissingColumnError):
@@ -155,14 +137,6 @@ class FileSource:
             self.replaced[last.edition] = start.skip
         return self._remember(reading)
 
-    def _checking_date_order(self, events: Iterable[ReadEvent]) -> Iterator[ReadEvent]:
-        for event in events:
-            order = event.conventions.date_order if isinstance(event, ReadResult) else None
-            if order and self.conventions.date_order not in (None, order):
-                cause = "it orders day and month unlike the other files; write all dates one way"
-                event = ReadResult(refusal=FairkeepError(cause))
-            yield event
-
     def _remember(self, reading: Reading) -> None:
         if not reading.refusal:
             self.accepted[reading.path] = reading
@@ -173,6 +147,18 @@ class FileSource:
                     known.date_order or shown.date_order,
                     {**known.decimal_marks, **shown.decimal_marks},
                 )
+
+
+def _waves(files: list[SourceFile]) -> Iterator[list[SourceFile]]:
+    """Runs of files that together fit in memory. A larger file is alone, and so is streamed."""
+    wave, size = [], 0
+    for file in files:
+        if size + file.size > _BYTES_PER_WAVE:
+            yield wave
+            wave, size = [], 0
+        wave.append(file)
+        size += file.size
+    yield wave
 
 
 def _prefetched(events: Iterator[ReadEvent]) -> Iterator[ReadEvent]:

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from ...settings import Query
-from ..readers.jobs import ReadPlan, read_rows
+from ..readers.jobs import Conventions, ReadPlan, read_rows
 from ..store import scalar
 from .feeds import fingerprint
 from .loader import Loader, Reading
@@ -29,7 +29,7 @@ def load_query(loader: Loader, source: Query, plan: ReadPlan, root: Path, today:
     reader = QueryReader(source, root, cursor, past[-1].style if past else None)
     reader.since = _resume_point(past, source.lookback_days, today) if reader.kind else None
 
-    events = read_rows(reader.batches(plan.columns), plan)
+    events = read_rows(reader.batches(plan.columns), plan, Conventions())
     loader.load(reading, events, reader.since or -(2**62))
     loader.flush()
     # A row dated far ahead must not move the watermark past rows that are yet to be written.

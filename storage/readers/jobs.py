@@ -1,13 +1,12 @@
 """Reads one file for ingest. It touches no store, so it can run on any worker."""
 
-import dataclasses
 import json
 import math
 import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -37,7 +36,7 @@ class Conventions:
     """How a feed writes its dates and numbers. A reading stores them as its `style`."""
 
     date_order: str | None = None
-    decimal_marks: DecimalMarks = dataclasses.field(default_factory=dict)
+    decimal_marks: DecimalMarks = field(default_factory=dict)
 
     @classmethod
     def from_style(cls, style: str | None) -> Self:
@@ -64,13 +63,11 @@ class ReadPlan:
     max_bad_share: float
     where: str | None = None
     """A DuckDB condition. The rows that do not meet it are passed over, whatever else they hold."""
-    conventions: Conventions = Conventions()
-    """What the feed's other files have shown."""
 
     @property
     def columns(self) -> tuple[str, ...]:
         tested = row_filter(self.where).columns if self.where else ()
-        return tuple(dict.fromkeys([*(field.column for field in self.fields), *tested]))
+        return tuple(dict.fromkeys([*(f.column for f in self.fields), *tested]))
 
 
 @dataclass(frozen=True)
@@ -87,6 +84,8 @@ class ReadJob:
     file: SourceFile
     plan: ReadPlan
     earlier: PreviousRead
+    conventions: Conventions
+    """What the feed's other files have shown."""
     ends_lines: bool = False
     """Whether the feed's other files end with a line end."""
     waited: bool = False
@@ -145,7 +144,8 @@ def read_file(job: ReadJob) -> Iterator[ReadEvent]:
             yield ReadStart(digest, size, skip)
             request = ReadRequest(job.plan.columns, job.plan.header, skip)
             order = _RowOrder(job.plan)
-            for event in read_rows(read_batches(stream, file.name, request), job.plan, skip):
+            batches = read_batches(stream, file.name, request)
+            for event in read_rows(batches, job.plan, job.conventions, skip):
                 if isinstance(event, ReadResult):
                     yield _held_if_incomplete(event, job, order)
                 else:
@@ -184,11 +184,11 @@ def read_whole_file(job: ReadJob) -> list[ReadEvent]:
 
 
 def read_rows(
-    batches: Iterable[RawBatch], plan: ReadPlan, watermark: int = 0
+    batches: Iterable[RawBatch], plan: ReadPlan, known: Conventions, watermark: int = 0
 ) -> Iterator[TypedBatch | ReadResult]:
-    column = next((field.column for field in plan.fields if field.kind is FieldType.TIME), "")
-    times = TimestampParser(column, plan.timezone, plan.date_format, plan.conventions.date_order)
-    numbers = NumberParser(plan.missing, plan.conventions.decimal_marks)
+    column = next((f.column for f in plan.fields if f.kind is FieldType.TIME), "")
+    times = TimestampParser(column, plan.timezone, plan.date_format, known.date_order)
+    numbers = NumberParser(plan.missing, known.decimal_marks)
     rows, causes, first_line, new_values = 0, Counter[str](), {}, Counter[str]()
     cut, last_line_bad = None, False
     if plan.where:
@@ -237,11 +237,11 @@ def read_rows(
 
 def _is_sorted(rows: pa.Table, fields: tuple[Field, ...]) -> bool:
     """Whether a group, the decision or the score's half changes far less often than by chance."""
-    for field in fields:
-        column = rows[field.name][:: max(len(rows) // 5_000, 1)] if len(rows) else None
-        if column is not None and (field.attribute or field.name in ("decision", "score")):
+    for each in fields:
+        column = rows[each.name][:: max(len(rows) // 5_000, 1)] if len(rows) else None
+        if column is not None and (each.attribute or each.name in ("decision", "score")):
             values = column.combine_chunks()
-            if field.kind is FieldType.NUMBER:
+            if each.kind is FieldType.NUMBER:
                 codes = flags(pc.greater(values, pc.approximate_median(values))).astype(np.int64)
             else:
                 codes = np.asarray(values.indices.fill_null(-1)) + 1

@@ -37,6 +37,15 @@ def test_a_later_run_applies_the_stored_mark_unless_a_file_shows_its_own(new_pro
     assert scores(project) == [0.5, 1234, 0.25, 1.234, 1.234]
 
 
+@pytest.mark.parametrize("executor", [map, lambda read, jobs: list(map(read, jobs))])
+def test_files_of_one_run_share_the_mark_here_or_on_workers(new_project, executor):
+    project = new_project('score = "score"')
+    for n, score in enumerate(["0,5", "1.234"]):
+        project.write(f"logs/{n}.csv", (HEADER + rows(score, first=n)).replace(";", "\t"))
+    project.ingest(executor=executor)
+    assert scores(project) == [0.5, 1234]
+
+
 def test_a_later_file_settles_one_that_was_refused(new_project):
     project = new_project('score = "score"')
     project.write("logs/a.csv", HEADER + rows("7"))
