@@ -47,7 +47,7 @@ def read_frame(
     request = ReadRequest(wanted, tuple(header) if header else None)
     times = TimestampParser(time or "", timezone, date_format)
     parser = NumberParser(None if missing is None else tuple(missing))
-    batches, parsers, rows, place = [], [], 0, str(path)
+    batches, figures, rows, place = [], {name: [] for name in numbers}, 0, str(path)
     files = [f.address for f in list_files([place], Path())] if Path(path).is_dir() else [place]
     try:
         for place in files:
@@ -61,8 +61,9 @@ def read_frame(
                         )
                     if len(batch.lines):
                         batches.append(batch)
-                        parsers.append(parser)
                         rows += len(batch.lines)
+                        for name, parts in figures.items():
+                            parts.append(parser.read(batch.columns[name], name, batch.delimiter))
                     if limit and rows >= limit:
                         break
         place = str(path)
@@ -76,7 +77,7 @@ def read_frame(
         table = {
             name: _times(batches, times)
             if name == time
-            else _numbers(batches, name, parsers)
+            else _numbers(batches, name, figures[name])
             if name in numbers
             else _labels(batches, name)
             for name in names
@@ -101,12 +102,7 @@ def _labels(batches: list[RawBatch], name: str) -> pa.Array:
     return pa.DictionaryArray.from_arrays(trimmed.indices.take(whole.indices), trimmed.dictionary)
 
 
-def _numbers(
-    batches: list[RawBatch], name: str, parsers: list[NumberParser]
-) -> pa.ChunkedArray | pa.Array:
-    parts = [
-        p.read(b.columns[name], name, b.delimiter) for b, p in zip(batches, parsers, strict=True)
-    ]
+def _numbers(batches: list[RawBatch], name: str, parts: list[tuple]) -> pa.ChunkedArray | pa.Array:
     numbers, words = (pa.chunked_array(part) for part in zip(*parts, strict=True))
     if numbers.null_count > words.null_count:
         return _labels(batches, name)

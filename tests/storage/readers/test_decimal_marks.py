@@ -43,7 +43,8 @@ def test_files_of_one_run_share_the_mark_here_or_on_workers(new_project, executo
     for n, score in enumerate(["0,5", "1.234"]):
         project.write(f"logs/{n}.csv", (HEADER + rows(score, first=n)).replace(";", "\t"))
     project.ingest(executor=executor)
-    assert scores(project) == [0.5, 1234]
+    frame = read_frame(project.root / "logs", [], numbers=["score"])
+    assert frame.score.tolist() == scores(project) == [0.5, 1234]
 
 
 def test_a_later_file_settles_one_that_was_refused(new_project):
