@@ -73,6 +73,8 @@ def _facts(status: Status) -> Iterator[tuple[str, str | None]]:
     if status.alarm:
         yield "alarm", f"{status.alarm.date}: {status.alarm.summary}"
         yield "cause", status.alarm.cause
+    for remark in status.remarks:
+        yield "note", remark
     for incident in status.incidents:
         text = f"{incident.id} ({incident.problem}) open since {incident.opened}"
         if incident.snoozed_until:

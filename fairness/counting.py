@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .blind_spots import MOST_CAUSES
 from .cells import coded, number_cells
-from .data import IGNORED, UNKNOWN, Bools, Counts, Excluded, Floats, Ints
+from .data import IGNORED, UNKNOWN, Bools, Counts, Excluded, Floats, Ints, quarter_of, week_of
 from .errors import FairkeepError
 from .groupings import MOST_GROUPS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
@@ -145,6 +145,9 @@ def counted(
             'means no, list "" as unfavorable'
         )
     day = np.broadcast_to(np.datetime64(0, "D"), len(frame)) if day is None else day
+    first, weekly = n, None
+    if person is not None:
+        first, weekly = _firsts(column(frame, person).where(known), day)
     counts = Counts(
         day=day,
         groups=pd.DataFrame({name: read.result() for name, read in labels.items()}, copy=False),
@@ -155,7 +158,8 @@ def counted(
         else as_groups(column(frame, segment), weights=weights, missing=missing, most=MOST_GROUPS),
         score=scores,
         n=n,
-        first=n if person is None else _firsts(column(frame, person).where(known), day),
+        first=first,
+        weekly=weekly,
     )
     if known.all():
         return CountedFrame(counts, known, [], 0)
@@ -190,13 +194,16 @@ def _beyond_median(scores: Floats, n: Ints, favorable: object, name: str) -> NDA
     return np.where(scored, selected, UNKNOWN).astype(np.int8)
 
 
-def _firsts(people: pd.Series, day: NDArray[np.datetime64]) -> Ints:
-    """1 for a person's earliest row and for a row with no person id; otherwise 0."""
+def _firsts(people: pd.Series, day: NDArray[np.datetime64]) -> tuple[Ints, Ints]:
+    """1 for a person's earliest row of each quarter, and of each week, and for a row with no id."""
     order = np.argsort(day, kind="stable")
-    people = people.iloc[order]
-    first = np.empty(len(order), dtype=np.int64)
-    first[order] = ~people.duplicated() | people.isna() | people.isin([""])
-    return first
+    people, day = people.iloc[order], day[order]
+    nobody, codes = people.isna() | people.isin([""]), pd.factorize(people)[0]
+    first = np.empty((2, len(order)), dtype=np.int64)
+    periods = quarter_of(day), week_of(day)
+    for flags, period in zip(first, periods, strict=True):
+        flags[order] = ~pd.Index(period * (len(order) + 1) + codes).duplicated() | nobody
+    return first[0], first[1]
 
 
 def condensed(counts: Counts) -> Counts:
@@ -210,4 +217,6 @@ def condensed(counts: Counts) -> Counts:
     cell, example = number_cells(columns, len(counts))
     n = np.bincount(cell, counts.n).astype(np.int64)
     first = n if counts.first is counts.n else np.bincount(cell, counts.first).astype(np.int64)
-    return replace(counts.take(example[n > 0]), n=n[n > 0], first=first[n > 0], score=None)
+    return replace(
+        counts.take(example[n > 0]), n=n[n > 0], first=first[n > 0], weekly=None, score=None
+    )

@@ -23,6 +23,15 @@ IGNORED = -2
 """A value that the user has said is no decision, such as a withdrawal."""
 
 
+def quarter_of(days: NDArray[np.datetime64]) -> Ints:
+    return days.astype("datetime64[M]").astype(np.int64) // 3
+
+
+def week_of(days: NDArray[np.datetime64]) -> Ints:
+    """Numbers the weeks, which begin on Mondays and with each quarter."""
+    return (days.astype(np.int64) + 3) // 7 + quarter_of(days)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Table:
     """Columns of equal length. An optional one is None where the monitor does not name it."""
@@ -85,6 +94,8 @@ class Counts(Table):
     n: Ints
     first: Ints
     """How many of the `n` are a person's first decision; only those count as evidence."""
+    weekly: Ints | None = None
+    """How many are a person's first of their calendar week. None where people are not named."""
     score_bin: Floats | None = None
     """In a histogram, the lower edge of the row's score bin."""
 

@@ -9,16 +9,17 @@ Alarms therefore have no lasting ids, and the ledger is asked three questions ab
 """
 
 from dataclasses import dataclass, replace
-from datetime import date, timedelta
+from datetime import date
 
-from ..fairness.detection.results import Alarm, Detection
+from ..fairness.detection.results import REPEATS, Alarm, Detection
 from ..fairness.metrics.results import Check, Verdict
 from ..fairness.tolerance import Definition, State
 from ..storage.figures import Figures, Window
-from .events import AlarmRaised, Ineffective, Problem, Resolved, SettingsChanged, Verified
+from .events import AlarmRaised, Ineffective, Noticed, Problem, Resolved, SettingsChanged, Verified
 from .record import Change, Incident
 from .recording import Recorder
 from .transitions import Stage
+from .trials import change_on_trial, judge_change
 
 _GROUPS_NAMED = 3
 
@@ -30,12 +31,14 @@ class _Ending:
     title: str = "the breach is over"
 
 
-def record_breaches(recorder: Recorder, figures: Figures, policy_state: State) -> None:
-    """Brings the ledger to where nightly runs would have, however many nights have passed."""
+def record_breaches(recorder: Recorder, figures: Figures, policy: Detection | None) -> None:
+    """Brings the ledger to where nightly runs would have, however many nights have passed.
+
+    `policy` is what was detected in the decisions of the period's own policy, if it made any.
+    """
     detection = figures.watch
-    change = recorder.record.changes.get(figures.era.change or "")
-    on_trial = change if change and change.state is Stage.LIVE else None
-    verified = on_trial and _verify(recorder, on_trial, figures, policy_state)
+    on_trial = change_on_trial(recorder, figures) if policy else None
+    verified = on_trial and policy and judge_change(recorder, on_trial, figures, policy)
 
     incident = recorder.record.open_incident(Problem.BREACH)
     if incident and (ending := _ending(recorder, incident, figures, verified)):
@@ -51,11 +54,26 @@ def record_breaches(recorder: Recorder, figures: Figures, policy_state: State) -
         if alarm.cleared and not _is_on_record(recorder, figures, alarm):
             _record_past(recorder, figures, alarm)
 
-    failed = on_trial if policy_state is State.BREACHED else None
+    failed = on_trial if policy and policy.state is State.BREACHED else None
     for alarm in detection.open_alarms:
         _raise(recorder, figures, _entry(figures, alarm), alarm, failed)
     if sentence := individual_sentence(detection):
         _raise(recorder, figures, _entry(figures, None, sentence), None, failed)
+    _give_notices(recorder, figures)
+
+
+def _give_notices(recorder: Recorder, figures: Figures) -> None:
+    """Once for each check and group under a policy."""
+    given = {
+        (entry.notice.definition, entry.notice.group)
+        for entry in recorder.record.all(Noticed)
+        if entry.era == figures.era
+    }
+    for notice in figures.watch.notices:
+        if (notice.definition, notice.group) not in given:
+            entry = recorder.note(Noticed(reason=notice.sentence, era=figures.era, notice=notice))
+            advice = "This opens no incident and starts no retraining."
+            recorder.alert(entry, "a real gap that may be a breach", notice.sentence, advice)
 
 
 def individual_sentence(detection: Detection) -> str | None:
@@ -74,23 +92,6 @@ def _individual_check(detection: Detection) -> Check | None:
     return checks.get(Definition.INDIVIDUAL_FAIRNESS)
 
 
-def _verify(
-    recorder: Recorder, change: Change, figures: Figures, policy_state: State
-) -> Verified | None:
-    """Records that a live policy has worked, once its own decisions show it."""
-    alarms, held = figures.watch.alarms, figures.span
-    if figures.watch.blind_spots:
-        return None
-    if alarms and all(alarm.was_within for alarm in alarms):  # It worked until new drift came.
-        held = Window(held.start, min(alarm.onset for alarm in alarms) - timedelta(days=1))
-    elif policy_state is not State.WITHIN:
-        return None
-    if held.end <= held.start:
-        return None
-    reason = f"Its decisions were within tolerance from {held}."
-    return recorder.note(Verified(reason=reason, change=change.id, until=held.end))
-
-
 # 1. Has the breach ended?
 
 
@@ -105,6 +106,12 @@ def _ending(
     if not recorded:  # A new policy has restarted the detector, and has to prove itself.
         if verified:
             return _Ending(f"{verified.change} is verified. {verified.reason}", verified.until)
+        change = recorder.record.changes.get(figures.era.change or "")
+        if change and change.state is Stage.UNPROVEN and _seems_within(detection):
+            reason = (
+                f"Under {change.id} every figure is inside its limit, though not yet proven so."
+            )
+            return _Ending(reason, today, "the breach is no longer seen")
         proven = detection.state is State.WITHIN and today > figures.span.start
         return _Ending("Every check is within tolerance again.", today) if proven else None
     cleared = [alarm for entry in recorded if (alarm := _cleared_since(entry, detection))]
@@ -122,6 +129,12 @@ def _ending(
     return _Ending(why, today, "the alarm was withdrawn")
 
 
+def _seems_within(detection: Detection) -> bool:
+    return not detection.open_alarms and all(
+        check.figure and not check.is_past(check.figure) for check in detection.checks
+    )
+
+
 def _cleared_since(entry: AlarmRaised, detection: Detection) -> Alarm | None:
     """The first alarm of the entry's check that has cleared since the entry's day."""
     for alarm in detection.alarms:
@@ -135,6 +148,8 @@ def _how_it_ended(alarm: Alarm) -> str:
     if alarm.departed:
         pair = f"{alarm.group.label} or {alarm.reference.label}"
         return f"By {alarm.cleared}, {pair} had long been absent from the decisions."
+    if alarm.ended:
+        return f"The gap had closed by {alarm.cleared}. {alarm.sentence}"
     return f"It was back within tolerance by {alarm.cleared}."
 
 
@@ -157,7 +172,7 @@ def _record_past(recorder: Recorder, figures: Figures, alarm: Alarm) -> None:
     recorder.note(replace(_entry(figures, alarm), incident=id))
     reason = _how_it_ended(alarm)
     entry = recorder.note(Resolved(reason=reason, incident=id, until=alarm.cleared))
-    recorder.alert(entry, "a past breach", alarm.sentence, reason)
+    recorder.alert(entry, "a past breach", "" if alarm.ended else alarm.sentence, reason)
 
 
 # 3. Is a group in breach that the team has not been told of?
@@ -200,7 +215,8 @@ def _raise(
     if failed:
         entry = recorder.note(Ineffective(reason=found.reason, incident=id, change=failed.id))
         title = f"{failed.id} did not work, and the breach is open again"
-    recorder.alert(entry, title, *news, cause or "", f"This is incident {id}.")
+    doubt = REPEATS if figures.watch.repeats else ""
+    recorder.alert(entry, title, *news, cause or "", doubt, f"This is incident {id}.")
 
 
 def _entry(figures: Figures, alarm: Alarm | None, sentence: str = "") -> AlarmRaised:

@@ -10,7 +10,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import Any, ClassVar, dataclass_transform
 
-from ..fairness.detection.results import Alarm
+from ..fairness.detection.results import Alarm, Notice
 from ..fairness.drift.results import Explanation
 from ..fairness.metrics.results import Group
 from ..fairness.repair.proposal import Attempt, Candidate, Report
@@ -98,6 +98,13 @@ class Withdrawn(Entry, kind="withdrawn"):
 
 class Restored(Entry, kind="restored"):
     later_entries: int
+
+
+class Noticed(Entry, kind="notice"):
+    """A gap that is real and seems past the limit. It opens no incident."""
+
+    era: PolicyPeriod
+    notice: Notice
 
 
 # About an incident
@@ -203,6 +210,10 @@ class Verified(Entry, kind="verified"):
 
 class Ineffective(Entry, kind="ineffective"):
     pass
+
+
+class Unproven(Entry, kind="unproven"):
+    """A whole window has shown the policy neither within tolerance nor outside."""
 
 
 class RolledBack(Entry, kind="rolled_back"):

@@ -9,8 +9,8 @@ from ..storage.health import FeedHealth
 from ..storage.last_run import AlarmStatus, LastRun, outdated
 from ..storage.outbox import Undelivered
 from ..storage.published import read_file, to_json, write_file
-from .events import Attempted, NoSafeRepair, Problem, Resolved, Waiting
-from .record import Record
+from .events import Attempted, NoSafeRepair, Problem, Resolved, Waiting, WentLive
+from .record import Incident, Record
 from .transitions import Stage
 
 HEADLINES = {
@@ -53,6 +53,8 @@ class Status:
     state: State = State.INCONCLUSIVE
     rows: int = 0
     alarm: AlarmStatus | None = None
+    remarks: tuple[str, ...] = ()
+    """Notices, why there is no verdict and what would settle it, and questions about the log."""
     changes: tuple[ChangeStatus, ...] = ()
     incidents: tuple[IncidentStatus, ...] = ()
     """The open ones."""
@@ -97,6 +99,7 @@ def summarize(
         state=state,
         rows=last_run.feed.rows if last_run else 0,
         alarm=last_run.alarm if last_run else None,
+        remarks=last_run.remarks if last_run else (),
         changes=tuple(
             ChangeStatus(
                 id=each.id,
@@ -112,7 +115,7 @@ def summarize(
                 id=each.id,
                 problem=each.problem,
                 opened=each.opened.as_of,
-                summary=each.raised.reason,
+                summary=_summary(each, last_run),
                 acknowledged_by=each.muted.actor if each.muted else None,
                 snoozed_until=each.snoozed_until,
             )
@@ -126,3 +129,13 @@ def summarize(
         undelivered=undelivered,
         intact=whole,
     )
+
+
+def _summary(incident: Incident, last_run: LastRun | None) -> str:
+    """What is wrong now, which for a breach is no longer what its first night showed."""
+    if incident.problem is Problem.BREACH and last_run:
+        if last_run.alarm:
+            return last_run.alarm.summary
+        if (live := incident.last(WentLive)) and live.seq > incident.raised.seq:
+            return f"{live.change} has decided since {live.on}, and has yet to show that it works."
+    return incident.raised.reason

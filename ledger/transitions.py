@@ -18,13 +18,15 @@ class Stage(StrEnum):
     LIVE = "live"
     VERIFIED = "verified"
     INEFFECTIVE = "ineffective"
+    UNPROVEN = "unproven"
     REJECTED = "rejected"
     SUPERSEDED = "superseded"
     ROLLED_BACK = "rolled_back"
 
 
 UNRESOLVED = (Stage.OPEN, Stage.ACKNOWLEDGED, Stage.SNOOZED)
-IN_FORCE = (Stage.APPROVED, Stage.LIVE, Stage.VERIFIED, Stage.INEFFECTIVE)
+UNDECIDED = (Stage.LIVE, Stage.UNPROVEN)
+IN_FORCE = (Stage.APPROVED, *UNDECIDED, Stage.VERIFIED, Stage.INEFFECTIVE)
 
 
 class Transition(NamedTuple):
@@ -53,7 +55,8 @@ OF_CHANGE: Transitions = {
     events.Superseded: Transition((Stage.PROPOSED, Stage.APPROVED), Stage.SUPERSEDED),
     # A second time, it corrects the day.
     events.WentLive: Transition((Stage.APPROVED, Stage.LIVE), Stage.LIVE),
-    events.Verified: Transition((Stage.LIVE,), Stage.VERIFIED),
-    events.Ineffective: Transition((Stage.LIVE,), Stage.INEFFECTIVE),
+    events.Unproven: Transition((Stage.LIVE,), Stage.UNPROVEN),
+    events.Verified: Transition(UNDECIDED, Stage.VERIFIED),
+    events.Ineffective: Transition(UNDECIDED, Stage.INEFFECTIVE),
     events.RolledBack: Transition(IN_FORCE, Stage.ROLLED_BACK),
 }

@@ -33,6 +33,7 @@ class LastRun:
     """The last day of data that incidents reflect; a run as of an earlier day only looks back."""
     silences: tuple[int, ...] = ()
     """Before each of the latest deliveries, the age in days of the newest decision."""
+    remarks: tuple[str, ...] = ()
 
 
 def save_last_run(con: "DuckDBPyConnection", last_run: LastRun) -> None:

@@ -36,12 +36,13 @@ def explain(monitor: Monitor, findings: Findings) -> Findings:
     with open_store(monitor) as con:
         recent = sample(con, monitor, figures.now, RECENT_ROWS)
         if figures.watch.open_alarms:
-            onset = figures.watch.open_alarms[0].onset
+            alarm = figures.watch.open_alarms[0]
+            onset = alarm.onset
             # A breach from a policy's first day is compared with the policy before it.
             earliest = onset - timedelta(days=monitor.window_days)
             start = max(earliest, figures.span.start) if onset > figures.span.start else earliest
             before = sample(con, monitor, Window(start, onset - timedelta(days=1)), ONSET_ROWS)
-            after = sample(con, monitor, Window(onset, figures.span.end), ONSET_ROWS)
+            after = sample(con, monitor, Window(onset, alarm.ended or figures.span.end), ONSET_ROWS)
     return replace(findings, figures=compute(_explained, _Samples(figures, recent, before, after)))
 
 

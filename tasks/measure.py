@@ -18,9 +18,9 @@ from ..fairness.metrics.individual import MOST_ROWS, individual_fairness
 from ..fairness.metrics.measuring import measure
 from ..fairness.metrics.results import BlindSpot, Check, Measurement
 from ..fairness.policy.parameters import Weight
-from ..fairness.tolerance import State
 from ..ledger.events import Acknowledged, AlarmRaised, Problem
 from ..ledger.record import Record
+from ..ledger.transitions import UNDECIDED
 from ..settings import Monitor
 from ..storage.exclusions import load_excluded
 from ..storage.figures import Figures, PolicyPeriod, Window
@@ -28,7 +28,7 @@ from ..storage.queries import load_counts, load_decisions, load_histogram
 from ..storage.store import open_store
 from .declaration import compute, task
 from .period import high_is_favorable, matured_until, publishable
-from .versions import carries
+from .versions import decided_by
 
 COMPARED_DAYS = 30
 """The length of "then" and "now", where the policy is old enough."""
@@ -45,7 +45,8 @@ class DetectorInput:
     counts: Counts
     in_period: Bools
     carrying: Bools
-    """The period's rows that name its policy."""
+    """The period's rows that its policy decided."""
+    on_trial: bool
     span: Window
     weights: tuple[Weight, ...]
     sample: Decisions | None
@@ -57,8 +58,8 @@ class DetectorInput:
 @dataclass(frozen=True)
 class Detected:
     detection: Detection
-    policy_state: State
-    """Of the period's policy alone, where the logs show it deciding beside others."""
+    policy: Detection | None
+    """Of the period's policy alone; None where the logs show that it made no decision."""
     individual: Check | None
 
 
@@ -79,7 +80,7 @@ class Scored:
 @dataclass(frozen=True)
 class Findings:
     figures: Figures
-    policy_state: State
+    policy: Detection | None
 
 
 @task("detect")
@@ -105,7 +106,7 @@ def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
         change = record.changes.get(period.change or "")
         start = np.datetime64(period.start or date.min)
         in_period = counts.day >= start
-        carrying = in_period & carries(counts, change)
+        carrying = decided_by(counts, change, period.start)
         if carrying.any():
             in_period &= carrying | (counts.day > start)  # The old policy's last hours are its own.
         days = counts.day[in_period] if in_period.any() else counts.day
@@ -123,6 +124,7 @@ def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
         counts=counts,
         in_period=in_period,
         carrying=carrying,
+        on_trial=bool(change and change.state in UNDECIDED),
         span=span,
         weights=change.report.after.weights if change else (),
         sample=sample,
@@ -183,17 +185,22 @@ def _run_detector(counted: DetectorInput) -> Detected:
             window_days=monitor.window_days,
             individual=individual,
             blind_spots=spots,
+            verifying=counted.on_trial,
         )
 
     period = detected_in(counted.in_period)
-    shared = counted.carrying.any() and (counted.carrying != counted.in_period).any()
-    return Detected(period, (detected_in(counted.carrying) if shared else period).state, individual)
+    if not counted.carrying.any():
+        return Detected(period, None, individual)
+    shared = (counted.carrying != counted.in_period).any()
+    return Detected(period, detected_in(counted.carrying) if shared else period, individual)
 
 
 def _load_scores(counted: DetectorInput, detected: Detected) -> Scored:
     monitor, span = counted.monitor, counted.span
     alarms = detected.detection.open_alarms
-    breach = Window(max(span.start, alarms[0].onset), span.end) if alarms else None
+    breach = None
+    if alarms:
+        breach = Window(max(span.start, alarms[0].onset), alarms[0].ended or span.end)
     # "Then" and "now" meet at the onset of a breach, so that neither mixes the two worlds.
     halfway = span.start + timedelta(days=((span.end - span.start).days + 1) // 2)
     turn = breach.start if breach and breach.start > span.start else halfway
@@ -266,7 +273,7 @@ def _describe(scored: Scored) -> Findings:
         ripe=scored.matured,
         shifts=moved,
     )
-    return Findings(figures, detected.policy_state)
+    return Findings(figures, detected.policy)
 
 
 def _last(span: Window, days: int) -> Window:

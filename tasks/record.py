@@ -2,6 +2,7 @@
 
 from datetime import UTC, date, datetime
 
+from ..fairness.detection.results import NO_DECISIONS
 from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import State
 from ..ledger.breaches import individual_sentence, record_breaches
@@ -42,7 +43,7 @@ def record(monitor: Monitor, as_of: date, findings: Findings | None, chosen: boo
             judged_to = feed.last_day
             # A review may have started another policy period since the figures were computed.
             if findings and findings.figures.era == recorder.record.period(as_of):
-                record_breaches(recorder, findings.figures, findings.policy_state)
+                record_breaches(recorder, findings.figures, findings.policy)
             track(recorder, Problem.STALE, [_stopped(feed)] if stale else [])
             track(recorder, Problem.BLIND, _blind_spots(figures) if figures else [])
             track(recorder, Problem.UNAPPROVED, unapproved_in_use(recorder, feed.last_day))
@@ -56,6 +57,7 @@ def record(monitor: Monitor, as_of: date, findings: Findings | None, chosen: boo
             ran_at=datetime.now(UTC).replace(microsecond=0),
             state=outdated(state) if stale else state,
             alarm=alarm,
+            remarks=figures.watch.remarks if figures else (NO_DECISIONS,),
             feed=feed,
             judged_to=judged_to,
             silences=seen,

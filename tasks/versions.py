@@ -11,7 +11,7 @@ from ..ledger.events import RolledBack, Superseded, WentLive
 from ..ledger.incidents import Trouble
 from ..ledger.record import Change
 from ..ledger.recording import Recorder, recording
-from ..ledger.transitions import IN_FORCE, Stage
+from ..ledger.transitions import IN_FORCE, UNDECIDED, Stage
 from ..settings import Monitor
 from ..storage.actors import SYSTEM
 from ..storage.queries import load_counts
@@ -26,6 +26,22 @@ def carries(counts: Counts, change: Change | None) -> Bools:
     return counts.version.isin(
         [name for name in counts.version.categories if label_key(name) in names]
     )
+
+
+def decided_by(counts: Counts, change: Change | None, start: date | None) -> Bools:
+    """The rows from `start` on that the change decided, as far as the version column tells.
+
+    A team may log a name of its own for it. So where no row carries the change, only a version
+    that was in use before `start` is another policy's.
+    """
+    since = counts.day >= np.datetime64(start or date.min)
+    if (carrying := since & carries(counts, change)).any():
+        return carrying
+    if change is None or counts.version is None or since.all():
+        return since
+    codes = counts.version.codes
+    earlier = codes[counts.day == counts.day[~since].max()]
+    return since & ~np.isin(codes, earlier[earlier >= 0])
 
 
 @task("follow changes")
@@ -61,9 +77,11 @@ def unapproved_in_use(recorder: Recorder, last_day: date | None) -> list[Trouble
     counts = load_counts(recorder.con, recorder.monitor, start=last_day, end=last_day)
     found = []
     live = record.deciding(last_day)
-    seen_live = live and live.state is Stage.LIVE and live.all(WentLive)[-1].actor == SYSTEM
-    if live and seen_live and not carries(counts, live).any():
-        sentence = f"{live.id} went live, but made none of the decisions on {last_day}."
+    if live and live.state in UNDECIDED and _is_idle(recorder, live, counts, last_day):
+        sentence = (
+            f"{live.id} went live, but made none of the decisions on {last_day}. Have the serving "
+            f"system load it and log version {live.version}, or roll it back."
+        )
         found.append(Trouble(sentence, live.id))
     for change in others:
         # A serving system needs time to drop a withdrawn policy, so it has a day's grace.
@@ -74,3 +92,11 @@ def unapproved_in_use(recorder: Recorder, last_day: date | None) -> list[Trouble
             sentence = f"{change.id} is {state}, yet it made decisions on {last_day}."
             found.append(Trouble(sentence, change.id))
     return found
+
+
+def _is_idle(recorder: Recorder, change: Change, latest: Counts, last_day: date) -> bool:
+    if change.all(WentLive)[-1].actor == SYSTEM:
+        return not carries(latest, change).any()
+    counts = load_counts(recorder.con, recorder.monitor, end=last_day)
+    decided = decided_by(counts, change, recorder.record.period(last_day).start)
+    return not decided[counts.day == np.datetime64(last_day)].any()

@@ -29,7 +29,7 @@ def check_tables(
 
     def remark(check: Check) -> str | None:
         alarm = open_.get(check.definition)
-        return f"Measured since about {alarm.onset}." if alarm else check.reason
+        return f"Measured {alarm.days}." if alarm else check.reason
 
     order = list(VERDICTS)
     standings = [(check, standing) for check in checks for standing in check.standings]

@@ -47,9 +47,9 @@ class MonitorView:
             return cls(snapshot)
         periods = {}
         if figures.breach and figures.breach_span:
-            periods["breach"] = Period(
-                "Since the breach began", figures.breach_span, figures.breach
-            )
+            over = figures.breach_span.end < figures.span.end
+            label = "While the gap lasted" if over else "Since the breach began"
+            periods["breach"] = Period(label, figures.breach_span, figures.breach)
         if figures.recent_span != figures.span:
             label = f"Last {snapshot.monitor.window_days} days"
             periods["recent"] = Period(label, figures.recent_span, figures.recent)
@@ -133,7 +133,7 @@ class MonitorView:
             return []
         shifts = self.figures.shifts
         single = [each for each in shifts.scores if len(each.group.by) == 1]
-        single.sort(key=lambda each: not each.notable)
+        single.sort(key=lambda each: -abs(each.effect_size or 0))
         return charts.score_charts(single[:_MOST_SCORE_CHARTS], shifts.score_bins)
 
     @property

@@ -26,6 +26,7 @@ STAGES = {
     Stage.LIVE: Badge("Live, being checked"),
     Stage.VERIFIED: Badge("Verified", "good"),
     Stage.INEFFECTIVE: Badge("Ineffective", "bad"),
+    Stage.UNPROVEN: Badge("Live, unproven", "warn"),
     Stage.REJECTED: Badge("Rejected"),
     Stage.SUPERSEDED: Badge("Superseded"),
     Stage.ROLLED_BACK: Badge("Rolled back"),

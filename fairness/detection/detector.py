@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import date
+from datetime import date, timedelta
+from functools import partial
+from itertools import islice
 from math import log
 
 import numpy as np
@@ -17,10 +19,14 @@ from ..metrics.limits import limits_of
 from ..metrics.rates import GroupCounts
 from ..metrics.results import BlindSpot, Check, Group, Verdict
 from ..tolerance import Definition, State, Tolerance
-from .breach_intervals import BreachInterval, Detector
-from .results import Alarm, Detection, Evidence
+from .breach_intervals import Detector
+from .course import BreachInterval
+from .doubts import doubts, notices_of, repeats_people
+from .results import NO_DECISIONS, Alarm, Detection, Evidence
 
 _MOST_POINTS = 400
+_NOTICE_DAYS = 14
+"""Before this, the alarm itself is cautious, and may be only days away."""
 _INCONCLUSIVE_LEVEL = 0.3
 """From this level of recent evidence, a check that is within over the window is inconclusive."""
 
@@ -34,13 +40,14 @@ def detect_breaches(
     window_days: int = 90,
     individual: Check | None = None,
     blind_spots: tuple[BlindSpot, ...] = (),
+    verifying: bool = False,
 ) -> Detection:
     """The alarms and the state that these counts lead to, however their rows are ordered or split.
 
-    While every gap is within tolerance, the chance of any alarm in the first 365 days is at most
-    `false_alarm_rate`, and each further year adds no more. `individual` is the result of
+    While every lasting gap is within tolerance, the chance of any alarm in the first 365 days is
+    at most `false_alarm_rate`, and each further year adds no more. `individual` is the result of
     `individual_fairness`, which joins the state but raises no alarm. With `blind_spots`, the state
-    is never within.
+    is never within. `verifying` also judges the whole period at once, for `held`.
     """
     if not 0 < false_alarm_rate < 1:
         raise FairkeepError(f"false_alarm_rate must lie between 0 and 1, not {false_alarm_rate}")
@@ -49,54 +56,74 @@ def detect_breaches(
     slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until), day_of_row)
     volume = np.bincount(day_of_row, counts.n)
     by_grouping = [
-        (one, GroupCounts.of(one, counts, slots, max(len(days), 1))) for one in groupings(counts)
+        (one, GroupCounts.by_day(one, counts, slots, max(len(days), 1)))
+        for one in groupings(counts)
     ]
     limits = limits_of(tolerance)
     definitions = len({limit.definition for limit in limits})
 
     alarms: list[Alarm] = []
-    checks, evidence = [], []
+    checks, evidence, notices, rising, held = [], [], [], set(), True
     for definition in tolerance.limits:
         own = [limit for limit in limits if limit.definition is definition and len(days)]
+        detectors = [
+            Detector(
+                limit=limit,
+                grouping=grouping,
+                by_day=by_day,
+                days=days,
+                share=grouping.share * by_day.rows / volume / len(own) / definitions,
+                false_alarm_rate=false_alarm_rate,
+                window_days=window_days,
+                missing_groups=tuple(spot.group for spot in blind_spots if spot.since),
+            )
+            for limit in own
+            for grouping, by_day in by_grouping
+        ]
         breaches, strongest = [], np.full(len(days), -np.inf)
-        for limit in own:
-            for grouping, by_day in by_grouping:
-                found, daily = Detector(
-                    limit=limit,
-                    grouping=grouping,
-                    by_day=by_day,
-                    days=days,
-                    share=grouping.share * by_day.rows / volume / len(own) / definitions,
-                    false_alarm_rate=false_alarm_rate,
-                    window_days=window_days,
-                    missing_groups=tuple(spot.group for spot in blind_spots if spot.since),
-                ).run()
-                breaches += found
-                strongest = np.maximum(strongest, daily)
+        for detector in detectors:
+            found, daily = detector.run()
+            breaches += found
+            strongest = np.maximum(strongest, daily)
         episodes = list(_episodes(breaches))
         alarms += episodes
         until = matured_until if definition.needs_outcomes else None
-        window = _window(days, window_days, until, _turning_point(breaches, episodes))
-        check = judge(
+        window = _window(days, window_days, until, _turning_point(episodes))
+        judged = partial(
+            judge,
             definition,
             tolerance,
-            [(grouping, by_day.pooled(window)) for grouping, by_day in by_grouping],
             individual=individual,
             blind=bool(blind_spots),
             false_alarm_rate=false_alarm_rate / max(definitions, 1),
         )
+        check = whole = judged([(one, by_day.pooled(window)) for one, by_day in by_grouping])
+        if verifying and window.start:
+            whole = judged([(one, by_day.pooled()) for one, by_day in by_grouping])
+        held &= whole.verdict is Verdict.WITHIN and check.verdict is not Verdict.OUTSIDE
         if own:
             levels = _levels(days, strongest, false_alarm_rate, episodes)
             evidence.append(_evidence(definition, days, levels))
             if check.verdict is Verdict.WITHIN and levels[-1] >= _INCONCLUSIVE_LEVEL:
                 check = replace(check, verdict=Verdict.INCONCLUSIVE)
+                rising.add(definition)
+            if np.ptp(days).astype(int) >= _NOTICE_DAYS and all(
+                alarm.cleared for alarm in episodes
+            ):
+                notices += islice(notices_of(check, detectors), 1)
         checks.append(check)
+    state = _state(alarms, checks)
+    why = doubts(checks, blind_spots, rising) if len(days) else [NO_DECISIONS]
     return Detection(
-        state=_state(alarms, checks),
+        state=state,
         alarms=tuple(sorted(alarms, key=lambda alarm: alarm.date)),
         checks=tuple(checks),
         evidence=tuple(evidence),
         blind_spots=blind_spots,
+        notices=tuple(notices),
+        doubts=tuple(why) if state is State.INCONCLUSIVE else (),
+        held=verifying and held and not alarms,
+        repeats=counts.weekly is None and repeats_people(by_grouping[0][1].sizes),
     )
 
 
@@ -120,7 +147,7 @@ def _episodes(breaches: list[BreachInterval]) -> Iterator[Alarm]:
             for group, one in still_open.items()
             if not any(group != other and group.is_part_of(other) for other in still_open)
         ]
-        lead, *joined = wholes or run[:1]
+        lead, *joined = sorted(wholes, key=lambda one: bool(one.ended)) or run[:1]
         groups = dict.fromkeys(one.group for one in run)
         yield replace(
             lead,
@@ -132,11 +159,12 @@ def _episodes(breaches: list[BreachInterval]) -> Iterator[Alarm]:
         )
 
 
-def _turning_point(breaches: list[BreachInterval], episodes: list[Alarm]) -> date:
+def _turning_point(episodes: list[Alarm]) -> date:
     """The open breach's onset, or the last one's end. Verdicts ignore the days before it."""
-    if episodes and episodes[-1].cleared is None:
-        return episodes[-1].onset
-    return max((breach.recovered for breach in breaches if breach.recovered), default=date.min)
+    if not episodes or episodes[-1].departed:
+        return date.min
+    last = episodes[-1]
+    return last.ended + timedelta(days=1) if last.ended else last.onset
 
 
 def _window(days: NDArray[np.datetime64], length: int, until: date | None, since: date) -> slice:

@@ -7,15 +7,25 @@ whatever the rates and whatever `m`. Each round stakes a little of the error bud
 product of e-values; by Ville's inequality, the stakes' total worth reaches `1 / alpha` with a
 chance of at most `alpha` times what was staked. Bets, stakes and `m` may use earlier decisions
 and the round's group sizes, and nothing else.
+
+Each e-value is raised to one over the dispersion. By Jensen's inequality it is still an e-value,
+and it stays about fair where days vary that much more than independent decisions would.
+
+A person's later decisions may merely repeat the first, so only the first of each quarter settles
+those bets. A second set of bets starts afresh each week, on each person's first decision of the
+week. Their worth is added across weeks and never multiplied, so it holds however the weeks depend
+on each other, and a change in the same people's decisions is seen.
 """
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..data import Bools, Floats, Ints
+from ..data import Bools, Floats, Ints, week_of
 from ..metrics.confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts
+from ..metrics.dispersion import Dispersion, Trials, expected_dispersion, recent
 from ..metrics.intervals import divide
 from ..metrics.limits import Limit
 from ..metrics.rates import GroupCounts, may_be_reference
@@ -24,11 +34,17 @@ _ROUND = 20
 """Quiet days are pooled until they hold this many decisions."""
 _MEMORY = 60
 """How many past rounds set the bets and the stakes."""
-_BETS = np.geomspace(0.2, 4, 6)[:, None]
+_BETS = np.geomspace(0.27, 4, 5)[:, None]
 """In units of one over a typical round's standard error; each suits a breach of that size."""
+_REACH = np.minimum((0.9 / _BETS) ** 2.4, 1)
+"""How far each bet feels the swings that last. A bold one is won or lost within days."""
 _BOLDEST = 6
 _MOST_AT_RISK = 0.9
 """The largest share of the stake that one decision can lose."""
+_WEEKLY_SHARE = 0.1
+"""Of the budget, where people are named."""
+_NORMAL_FROM = 10
+"""With this many decisions of each kind in each group, a round's evidence is about normal."""
 _HEAD_START = 0.05
 """The first day's share of a year's budget, since many policies are unfair from the start."""
 _FIRST_RATES = np.array([0.01, 0.04, 0.15, 0.5, 0.85, 0.96])
@@ -42,29 +58,38 @@ def daily_budget(days: Ints) -> Floats:
     return budget
 
 
-def log_worth(stakes: Floats, log_e: Floats, floor: float = -np.inf) -> Floats:
-    """`M = (M + stake) * e` for each bet, averaged over the bets, in logarithms.
+class Wagers(NamedTuple):
+    """How each bet fared. Arrays have shape (..., bets, rounds), and hold logarithms."""
 
-    `stakes` has shape (..., rounds) and `log_e` (..., bets, rounds). A comparison that
-    never reaches `floor` may be given as -inf.
-    """
-    total = log_e.cumsum(axis=-1)
-    log_stakes = np.log(np.maximum(stakes, 1e-300) / len(_BETS))[..., None, :]
-    terms = log_stakes - total + log_e
-    # A sum is at most its largest term times their number, and that is far quicker to find.
-    largest = (total + np.maximum.accumulate(terms, axis=-1)).max(axis=(-2, -1), initial=-np.inf)
-    near = largest + np.log(max(len(_BETS) * terms.shape[-1], 1)) >= floor
-    worth = total[near] + np.logaddexp.accumulate(terms[near], axis=-1)
-    best = worth.max(axis=-2, keepdims=True)
-    found = np.full(total[..., 0, :].shape, -np.inf)
-    found[near] = best[:, 0] + np.log(np.exp(np.maximum(worth - best, -50)).sum(axis=-2))
-    return found
+    log_e: Floats
+    credit: Floats
+    """What the worth is multiplied by: the bet's share of the stakes, and how far a crossing of
+    the line in this round would overshoot it (Siegmund 1985), which Ville's inequality ignores."""
+    kept: Floats
+    """The share of the worth so far that enters the round."""
 
+    def pair(self, at: int) -> Self:
+        return type(self)(*(part[at] for part in self))
 
-def change_point(log_e: Floats) -> int:
-    """The round from which the evidence of one comparison, up to its last round, is strongest."""
-    since = log_e[:, ::-1].cumsum(axis=-1)
-    return log_e.shape[-1] - 1 - int(np.logaddexp.reduce(since, axis=0).argmax())
+    def log_worth(self, stakes: Floats, start: int = 0, floor: float = -np.inf) -> Floats:
+        """`M = (M + stake) * e` for each bet from round `start` on, added over the bets.
+
+        `stakes` has shape (..., rounds). A comparison that never reaches `floor` may be -inf.
+        """
+        log_e, credit, kept = (part[..., start:] for part in self)
+        total = (log_e + kept).cumsum(axis=-1)
+        terms = np.log(np.maximum(stakes[..., None, start:], 1e-300)) - total + log_e
+        total += credit
+        # A sum is at most its largest term times their number, and that is far quicker to find.
+        largest = (total + np.maximum.accumulate(terms, axis=-1)).max(
+            axis=(-2, -1), initial=-np.inf
+        )
+        near = largest + np.log(max(terms.shape[-2] * terms.shape[-1], 1)) >= floor
+        worth = total[near] + np.logaddexp.accumulate(terms[near], axis=-1)
+        best = worth.max(axis=-2, keepdims=True)
+        found = np.full(total[..., 0, :].shape, -np.inf)
+        found[near] = best[:, 0] + np.log(np.exp(np.maximum(worth - best, -50)).sum(axis=-2))
+        return found
 
 
 @dataclass(frozen=True)
@@ -81,16 +106,31 @@ class Rounds:
     eligible: Bools
     """Whether the group may be a reference."""
 
+    first: "Rounds | None" = None
+    """Where people are named, their first decisions of the quarter. The rest is then about their
+    first of the week."""
+    new_week: Bools | None = None
+    usual: Bools | bool = True
+    """False for the rounds of a past breach, which are no guide to chance variation."""
+
     @classmethod
-    def of(cls, limit: Limit, by_day: GroupCounts) -> Self:
-        hits, n = METRICS[limit.metric](by_day.first)
+    def of(cls, limit: Limit, by_day: GroupCounts, days: NDArray[np.datetime64]) -> Self:
+        usable = True
         if limit.metric in NEEDS_BOTH_SIDES:
             usable = ~ConfusionCounts(_recent(by_day.every.table, axis=0)).selective_outcomes
-            hits, n = hits * usable, n * usable
-        ends = _round_ends(n)
-        hits, n, sizes, rows = (_by_round(x.T, ends) for x in (hits, n, by_day.sizes, by_day.rows))
-        eligible = may_be_reference(_recent(sizes).T, _recent(rows)).T
-        return cls(limit, ends, hits, n, _recent(hits) - hits, _recent(n) - n, eligible)
+        widest = by_day.weekly or by_day.first
+        ends = _round_ends(METRICS[limit.metric](widest)[1] * usable)
+        sizes, rows = (_recent(_by_round(x.T, ends)) for x in (by_day.sizes, by_day.rows))
+        eligible = may_be_reference(sizes.T, rows).T
+
+        def of_counts(counts: ConfusionCounts) -> Self:
+            hits, n = (_by_round((x * usable).T, ends) for x in METRICS[limit.metric](counts))
+            return cls(limit, ends, hits, n, _recent(hits) - hits, _recent(n) - n, eligible)
+
+        if by_day.weekly is None:
+            return of_counts(widest)
+        new_week = np.diff(week_of(days[ends]), prepend=0) != 0
+        return replace(of_counts(widest), first=of_counts(by_day.first), new_week=new_week)
 
     def pooled(self, daily: Floats) -> Floats:
         return _by_round(daily, self.ends)
@@ -123,10 +163,33 @@ class Rounds:
         both = (hits[group] + hits[other] + 1) / (n[group] + n[other] + 2)
         spread = np.sqrt(both * (1 - both) * n[group] * n[other] * (n[group] + n[other]))
         behind = (hits[other] * n[group] - hits[group] * n[other]) / np.maximum(spread, 1e-9)
-        return share * (1 + 0.8 * np.tanh(behind / 2) * self.eligible[group])
+        return share * (1 + 0.9 * np.tanh(behind / 2) * self.eligible[group])
 
-    def log_e(self, group: Ints, other: Ints, *, recovery: bool = False) -> Floats:
-        """Log e-values with shape (pairs, bets, rounds); `recovery` bets on the opposite claim."""
+    def trials(self, who: Ints | int) -> Trials:
+        return Trials(self.hits[who], self.n[who])
+
+    def dispersion(self, group: Ints, other: Ints, *, wary: bool = True) -> Dispersion:
+        """Each round's, as it is known beforehand."""
+        return expected_dispersion(
+            self.trials(group), self.trials(other), self.limit.relative, self.usual, wary=wary
+        )
+
+    def changed(self, **changes: Any) -> Self:
+        return replace(self, first=self.first and replace(self.first, **changes), **changes)
+
+    def wagers(self, group: Ints, other: Ints, *, recovery: bool = False) -> Wagers:
+        """With shape (pairs, bets, rounds); `recovery` bets on the opposite claim."""
+        found = self._wagers(group, other, recovery)
+        if self.first is None or self.new_week is None:
+            return found
+        first = self.first._wagers(group, other, recovery)
+        first = first._replace(credit=first.credit + np.log(1 - _WEEKLY_SHARE))
+        weekly = Wagers(
+            found.log_e, found.credit + np.log(_WEEKLY_SHARE), found.kept - 100 * self.new_week
+        )
+        return Wagers(*(np.concatenate(both, axis=-2) for both in zip(first, weekly, strict=True)))
+
+    def _wagers(self, group: Ints, other: Ints, recovery: bool) -> Wagers:
         slope, offset = self.limit.slope, self.limit.offset
         active = (self.n[group] > 0) & (self.n[other] > 0) & (self.eligible[other] | recovery)
         own_n, other_n = np.maximum(self.n[group], 1), np.maximum(self.n[other], 1)
@@ -134,11 +197,19 @@ class Rounds:
         own = slope * theirs - offset
 
         precision = 1 / (slope**2 * theirs * (1 - theirs) / other_n + own * (1 - own) / own_n)
-        typical = np.exp(_recent(np.log(precision) * active) / np.maximum(_recent(active), 1))
+        daily, lasting = (
+            each[:, None] for each in self.dispersion(group, other, wary=not recovery)
+        )
+        phi = daily + (lasting - daily) * _REACH
         own_risk, other_risk = (own, 1 - theirs) if recovery else (1 - own, theirs)
-        safe = _MOST_AT_RISK * np.minimum(own_n / own_risk, other_n / slope / other_risk)
-        most = np.minimum(safe, _BOLDEST * np.sqrt(precision)) * active
-        bets = np.minimum(_BETS * (precision / np.sqrt(typical))[:, None], most[:, None])
+        safe = _MOST_AT_RISK * np.minimum(own_n / own_risk, other_n / slope / other_risk) * active
+        typical = np.exp(_recent(np.log(precision) * active) / np.maximum(_recent(active), 1))
+        steps = np.minimum(_BETS * np.sqrt(precision / typical)[:, None], _BOLDEST)
+        unit = np.sqrt(precision[:, None] * phi)
+        bets = np.minimum(steps * unit, safe[:, None])
+        # Where days are dispersed, the overshoot is kept as a margin for the error in `phi`.
+        fewest = np.minimum(own_n * own * (1 - own), other_n * theirs * (1 - theirs))
+        step = bets / unit * (fewest >= _NORMAL_FROM)[:, None] * (2 - phi).clip(0)
         if recovery:
             bets = -bets
 
@@ -147,7 +218,8 @@ class Rounds:
             hits = self.hits[who]
             for times, d in ((hits, 1), (self.n[who] - hits, 0)):
                 log_e += times[:, None] * np.log(1 + bets * (scale * (d - m))[:, None])
-        return log_e
+        overshoot = 1 + step * (0.4 + 0.33 * step)  # A little under Siegmund's 1 / nu.
+        return Wagers(log_e / phi, np.log(overshoot / len(_BETS)), np.zeros_like(log_e))
 
     def _centre(self, group: Ints, other: Ints) -> tuple[Floats, Floats]:
         """The reference's rate `m` that best fits the claim's boundary, and its log penalty."""
@@ -172,10 +244,7 @@ class Rounds:
 
 
 def _recent(values: Floats | Bools, axis: int = -1) -> Floats:
-    """The sum of each round and those within memory before it."""
-    total = np.moveaxis(np.cumsum(values, axis=axis, dtype=float), axis, -1)
-    total[..., _MEMORY:] -= total[..., :-_MEMORY].copy()
-    return np.moveaxis(total, -1, axis)
+    return recent(values, _MEMORY, axis)
 
 
 def _by_round(daily: Floats, ends: Ints) -> Floats:

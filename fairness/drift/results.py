@@ -33,11 +33,6 @@ class ScoreShift:
     effect_size: float | None
     """The change of the mean, in standard deviations."""
 
-    @property
-    def notable(self) -> bool:
-        """Whether to draw it among the first. Whether it has drifted is for Evidently to say."""
-        return abs(self.effect_size or 0) >= 0.1
-
 
 @dataclass(frozen=True)
 class WeightShift:

@@ -131,6 +131,9 @@ def _group_results(
     ranked = np.where(pairs & counted & np.isfinite(gaps.value), gaps.value, -np.inf)
     hits, n = counts.trials(limit.metric, first=True)
 
+    dispersion = counts.dispersion(limit.metric, references, relative=limit.relative)
+    dispersion = np.broadcast_to(dispersion, ranked.shape)
+
     results = []
     for group in present.tolist():
         place = int(ranked[group].argmax())
@@ -144,6 +147,7 @@ def _group_results(
         needed = detectable = None
         if np.isfinite(gap) and n[group] and n[other]:
             variance = _variance_of_gap(limit, hits[other], n[other], n[group])
+            variance *= float(dispersion[group, place])
             if verdict in (Verdict.INCONCLUSIVE, Verdict.TOO_SMALL):
                 expected = gap if verdict is Verdict.INCONCLUSIVE else 0.0
                 needed = _people_needed(limit, variance, expected, sizes[group])

@@ -39,9 +39,14 @@ def measure(
     at which its bins are split. Outcomes after `matured_until` are pending.
     `individual` is the result of `individual_fairness`, where the tolerance names it.
     """
-    slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until))
+    outcomes = outcome_codes(counts, matured_until)
+    slots, (days, day_of_row) = (
+        confusion_slots(counts.selected, outcomes),
+        np.unique(counts.day, return_inverse=True),
+    )
+    daily = confusion_slots(counts.selected, outcomes, day_of_row)
     by_grouping = [
-        (grouping, GroupCounts.of(grouping, counts, slots).pooled())
+        (grouping, GroupCounts.by_day(grouping, counts, daily, max(len(days), 1)).pooled())
         for grouping in groupings(counts)
     ]
     scores = (

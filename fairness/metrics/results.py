@@ -95,6 +95,11 @@ class Check:
     reason: str | None = None
     """Why the check cannot be measured, where it cannot."""
 
+    def is_past(self, figure: Estimate) -> bool:
+        """Whether the figure's estimate lies outside the limit, whatever its interval."""
+        higher = self.definition.higher_is_better
+        return figure.value < self.limit if higher else figure.value > self.limit
+
     @property
     def too_small(self) -> tuple[Group, ...]:
         """The groups with too little data. The alarm still watches them."""

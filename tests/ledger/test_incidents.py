@@ -37,7 +37,7 @@ def nights(employer, days, **world):
 
 def test_one_breach_is_one_incident_with_one_reminder_a_week(watcher, receiver):
     status = nights(watcher, 10, test_drop=0.6)
-    assert (status.state, status.alarm.date) == ("breached", date(2026, 1, 8))
+    assert (status.state, status.alarm.date) == ("breached", date(2026, 1, 9))
     assert receiver.events == ["alarm", "reminded"]
     watcher.work(30, n=4000)
     assert watcher.night().incidents == ()
@@ -77,10 +77,10 @@ def test_nights_one_by_one_and_all_at_once_agree(watcher, tmp_path):
 
 
 def test_acknowledging_and_snoozing_quiet_the_reminders(watcher, receiver):
-    nights(watcher, 1, test_drop=0.6)
+    nights(watcher, 2, test_drop=0.6)
     acknowledge(watcher.monitor, "hiring-i1", SIGNED, watcher.day + timedelta(days=20))
     watcher.work(19, test_drop=0.6)
-    assert watcher.night().incidents[0].snoozed_until == date(2026, 1, 28)
+    assert watcher.night().incidents[0].snoozed_until == date(2026, 1, 29)
     assert receiver.events == ["alarm"]
     nights(watcher, 2, test_drop=0.6)
     assert receiver.events == ["alarm", "reminded"]
@@ -128,7 +128,7 @@ def test_a_stopped_feed_is_stale_but_a_breach_stays_a_breach(watcher, receiver):
     assert watcher.night(idle=4).state == "within"
     assert watcher.night(idle=1).state == "stale"
     assert watcher.night(idle=1).state == "stale"
-    assert nights(watcher, 1, test_drop=0.6).state == "breached"
+    assert nights(watcher, 2, test_drop=0.6).state == "breached"
     assert watcher.night(idle=5).state == "breached"
     assert receiver.events == ["opened", "alarm", "resolved", "opened"]
 
@@ -143,7 +143,7 @@ def test_looking_back_shows_the_past_and_touches_no_incident(watcher, receiver):
 
 
 def test_changed_settings_are_recorded_and_judged_afresh(watcher):
-    watcher.work(14, n=4000)
+    watcher.work(28, n=4000)
     watcher.configure("remedies = []\ntolerance = { selection_ratio = 0.99 }", monitor=COUNTS_ONLY)
     assert watcher.night().state == "breached"
     assert watcher.record.last(SettingsChanged).reason == "Changed: tolerance."
@@ -291,7 +291,7 @@ def test_retraining_tries_again_once_rows_or_outcomes_come_even_on_the_same_day(
 
 
 def test_a_second_breach_is_announced_though_the_first_ended_between_runs(watcher, receiver):
-    nights(watcher, 1, test_drop=0.6)
+    nights(watcher, 2, test_drop=0.6)
     acknowledge(watcher.monitor, "hiring-i1", SIGNED)
     watcher.work(20, n=4000)
     watcher.work(3, test_drop=1.0)
@@ -302,7 +302,7 @@ def test_a_second_breach_is_announced_though_the_first_ended_between_runs(watche
 
 
 def test_loosening_the_tolerance_is_not_called_a_recovery(watcher, receiver):
-    nights(watcher, 1, test_drop=0.6)
+    nights(watcher, 2, test_drop=0.6)
     watcher.configure("remedies = []\ntolerance = { selection_ratio = 0.3 }", monitor=COUNTS_ONLY)
     watcher.night()
     assert receiver.accepted[-1]["title"] == "hiring: the alarm was withdrawn"

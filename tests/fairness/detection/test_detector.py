@@ -73,7 +73,7 @@ def test_an_e_value_has_mean_at_most_one(claim, recovery, p, own_n, other_n, pas
     past = np.full_like(n, past_n)
     rounds = Rounds(claim, np.array([0]), hits, n, past * past_rate, past, n > 0)
     pairs = np.arange(len(own))
-    log_e = rounds.log_e(pairs, pairs + len(own), recovery=recovery)[..., 0]
+    log_e = rounds.wagers(pairs, pairs + len(own), recovery=recovery).log_e[..., 0]
     chance = binom.pmf(own, own_n, claim.slope * p - claim.offset) * binom.pmf(other, other_n, p)
     assert (chance @ np.exp(log_e)).max() <= 1 + 1e-9
 
@@ -84,7 +84,7 @@ def test_all_comparisons_together_stake_the_whole_budget_and_no_more(seed):
     cube = rng.poisson(np.array([30, 10, 1, 0.1, 0.02])[:, None, None], (80, 5, 2, 4)) * 1.0
     daily = ConfusionCounts(cube)
     rounds = Rounds.of(
-        limits_of(FOUR_FIFTHS)[0], GroupCounts(daily, daily, daily.total.sum(axis=1))
+        limits_of(FOUR_FIFTHS)[0], GroupCounts(daily, daily, daily.total.sum(axis=1)), np.arange(80)
     )
     assert rounds.stakes(*rounds.pairs().T, *rounds.weights()).sum(axis=0) == pytest.approx(1)
     assert daily_budget(np.unique(rng.integers(365, size=rng.integers(1, 999)))).sum() <= 1
@@ -107,7 +107,6 @@ def test_an_alarm_says_who_since_when_and_how_many():
     assert day(30) == alarm.onset <= alarm.date <= day(32)
     assert alarm.figure.low < 0.6 < alarm.figure.high
     assert alarm.short == pytest.approx(10_000 * 0.08, rel=0.15)
-    assert alarm.short_of_parity == pytest.approx(10_000 * 0.16, rel=0.1)
     assert alarm.was_within
     assert f"{alarm.short:,} favorable decisions short" in alarm.sentence
     assert result.checks[0].figure.value == alarm.figure.value
@@ -200,7 +199,8 @@ def test_later_days_new_groups_and_batching_leave_the_past_alone(seed):
 def test_a_breach_clears_on_evidence_and_can_come_back():
     counts = log({"A": 0.4, "B": steps((10, 0.38), (10, 0.2), (20, 0.4), (10, 0.2))})
     first, second = detect_breaches(counts, FOUR_FIFTHS).alarms
-    assert day(20) <= first.cleared <= day(24)
+    assert first.ended == day(19)
+    assert day(25) <= first.cleared <= day(28)
     assert first.figure.high < 0.6
     assert detect_breaches(until(counts, day(39)), FOUR_FIFTHS).state is State.WITHIN
     assert (second.onset, second.cleared, second.was_within) == (day(40), None, True)
@@ -219,7 +219,7 @@ def test_a_second_group_is_not_lost_when_the_first_clears():
     result = detect_breaches(log(rates), FOUR_FIFTHS)
     [alarm] = result.alarms
     assert (result.state, alarm.group, alarm.others) == (State.BREACHED, C, (B,))
-    assert alarm.outstanding == (C,)
+    assert not alarm.joined
     assert result.checks[0].worst.group == C
 
 
@@ -322,7 +322,7 @@ def test_outcome_checks_wait_for_matured_days():
         Tolerance(equal_opportunity=0.1),
     )
     assert detect_breaches(counts, tolerance, matured_until=day(19)).state is State.WITHIN
-    assert detect_breaches(counts, tolerance, matured_until=day(25)).first_alarm == day(20)
+    assert detect_breaches(counts, tolerance, matured_until=day(25)).alarms[0].onset == day(20)
     assert detect_breaches(counts, tolerance, matured_until=day(-1)).state is State.INCONCLUSIVE
 
 

@@ -30,7 +30,6 @@ ALARM = Alarm(
     n=0,
     reference_n=0,
     short=0,
-    short_of_parity=0,
     was_within=True,
 )
 

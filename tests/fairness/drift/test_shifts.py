@@ -36,7 +36,8 @@ def histogram(world, seed, size=20_000):
 
 def test_a_steady_world_shows_nothing_notable():
     found = shifts(histogram(World(), 0), histogram(World(), 1))
-    assert [shift.notable for shift in (*found.base_rates, *found.scores)] == [False] * 4
+    assert [shift.notable for shift in found.base_rates] == [False] * 2
+    assert [abs(shift.effect_size) < 0.1 for shift in found.scores] == [True] * 2
     assert len(found.weights) == 4
     assert not found.weights_stale
     assert TypeAdapter(Shifts).validate_json(TypeAdapter(Shifts).dump_json(found)) == found
@@ -47,7 +48,7 @@ def test_a_fall_in_one_groups_scores_has_its_size():
     found = shifts(then, now)
     a, b = found.scores
     scores = [side.score[side.groups["group"] == "B"] for side in (then, now)]
-    assert (a.notable, b.notable) == (False, True)
+    assert abs(a.effect_size) < 0.1 < abs(b.effect_size)
     assert b.effect_size == pytest.approx(-0.35 / np.hypot(1, 0.5), abs=0.04)
     assert [b.mean_then, b.mean_now] == pytest.approx([side.mean() for side in scores])
     assert (len(b.now), sum(b.now)) == (len(found.score_bins), pytest.approx(1))

@@ -1,0 +1,197 @@
+"""Follows one comparison that has crossed the line: its onset, its harm, its end and any return."""
+
+from calendar import day_name
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import date
+from math import ceil
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..data import Bools, Floats, Ints
+from ..metrics.dispersion import dispersion
+from ..metrics.intervals import Z95, Bounds
+from ..metrics.rates import GroupCounts
+from ..metrics.results import SMALL_CELL
+from .changes import Comparison, weekday
+from .evidence import Rounds
+from .results import Alarm
+
+if TYPE_CHECKING:
+    from .breach_intervals import Detector
+
+_QUIET_DAYS = 7
+"""A breach ends only after this long without a relapse, since many come on one day of the week."""
+_ENOUGH_ROUNDS = 28
+_Z_AT_ALARM = 3.0
+"""An alarm comes on an unlucky run, so its interval reaches this far towards the limit."""
+
+
+@dataclass(frozen=True)
+class BreachInterval:
+    """One comparison's time in breach."""
+
+    alarm: Alarm
+    rank: tuple[bool, float]
+    """Among breaches that begin on the same day, the lowest rank leads the alarm."""
+
+
+class Course:
+    """`pair` is a group and its reference. A whole number is a round, unless named a day."""
+
+    def __init__(self, detector: "Detector", pair: Ints) -> None:
+        self.detector, self.pair, self.rounds = detector, pair, detector.rounds
+        self.ends, self.starts = self.rounds.ends, np.append(0, self.rounds.ends + 1)
+        self.day = detector.days[self.ends].astype(np.int64)
+
+    def follow(self, stakes: Floats, worth: Floats) -> Iterator[BreachInterval]:
+        """Tests in turn for a breach and for its end. Rewrites `worth` after each restart."""
+        usual = np.ones(len(self.day), dtype=bool)
+        rounds, restart, calm_from, needed, proven = self.rounds, 0, 0, _QUIET_DAYS, False
+        while (raised := _first(worth >= 0, restart)) is not None:
+            known = self._known_by(raised, rounds)
+            change = known.onset(calm_from, raised, was_within=proven)
+            onset, was_within = change.at if change else calm_from, proven
+            away = self.day[raised] - self.day[calm_from]
+            if restart and away <= self.detector.window_days / 2:
+                needed = max(needed, away + _QUIET_DAYS)  # It must now stay away for longer.
+            relapsed = known.relapses(onset, raised)
+            last_relapse = np.maximum.accumulate(np.where(relapsed, self.day, self.day[0]))
+            quiet = self.day - last_relapse >= needed
+
+            # A fall and a rise would together pass for a swing, so only one side is used.
+            before = np.arange(len(usual)) < onset
+            long_calm = np.count_nonzero(usual & before) >= _ENOUGH_ROUNDS
+            rounds = rounds.changed(usual=usual & (before if long_calm else ~before))
+            over, proven = self._over(rounds, onset, raised, quiet)
+            cleared_day = gone_day = self._gone(self.ends[raised])
+            if over is not None and (gone_day is None or self.ends[over] <= gone_day):
+                cleared_day, gone_day = self.ends[over], None
+            last = len(self.day) - 1 if over is None else over
+            known, closed = self._known_by(last, rounds), None
+            weekdays = [] if cleared_day else known.weekdays(onset, self.day)
+            if gone_day is None and quiet[last] and not weekdays:
+                closed = known.closing(onset, raised, last + 1, recovered=last == over)
+
+            alarm = self._alarm(onset, raised, closed, cleared_day, weekdays)
+            alarm = replace(alarm, standing=not change, departed=gone_day is not None)
+            if change:
+                span = (
+                    self._date(self.starts[change.earliest]),
+                    self._date(self.ends[change.latest]),
+                )
+                alarm = replace(alarm, onset_range=span, was_within=was_within or alarm.was_within)
+            yield BreachInterval(alarm, (not self.detector.grouping.is_main, -float(worth[raised])))
+
+            worth[raised:] = -np.inf
+            if cleared_day is None:
+                return
+            restart = int(np.searchsorted(self.ends, cleared_day, side="right"))
+            calm_from, proven = closed or restart, proven and gone_day is None
+            usual[onset:calm_from] = False
+            rounds = rounds.changed(usual=usual)
+            afresh = rounds.wagers(self.pair[:1], self.pair[1:]).pair(0)
+            worth[restart:] = afresh.log_worth(stakes, restart)
+
+    def _known_by(self, last: int, rounds: Rounds) -> Comparison:
+        limit, sides = self.detector.limit, [rounds.trials(one) for one in self.pair]
+        found = dispersion(*(side.on(rounds.usual) for side in sides), relative=limit.relative)
+        expected = rounds.dispersion(self.pair[0], self.pair[1])
+        return Comparison(
+            limit, sides[0], sides[1], np.maximum(expected.daily, found.lasting[last])
+        )
+
+    def _over(
+        self, rounds: Rounds, onset: int, raised: int, quiet: Bools
+    ) -> tuple[int | None, bool]:
+        """The round that ends the breach, and whether by proof of being within tolerance.
+
+        Without proof, it ends once the gap has stayed closed for a whole window.
+        """
+        after, window = raised + 1, max(self.detector.window_days, 30)
+        proven = np.zeros(len(self.day), dtype=bool)
+        budget = self.rounds.pooled(self.detector.budget)
+        recovery = rounds.wagers(self.pair[:1], self.pair[1:], recovery=True).pair(0)
+        proven[after:] = recovery.log_worth(budget, after) >= 0
+        starts = np.searchsorted(self.day, self.day - window, side="right")
+        settled = self._known_by(raised, rounds).settled(onset, starts) & (starts > raised)
+        over = _first((proven | settled) & quiet, after)
+        return over, over is not None and bool(proven[over])
+
+    def _gone(self, since: int) -> int | None:
+        """The day by which either group had been absent for a window, if it never returned."""
+        detector, pair = self.detector, self.pair
+        groups = [detector.grouping.groups[one] for one in pair]
+        if any(
+            whole is None or g.is_part_of(whole)
+            for whole in detector.missing_groups
+            for g in groups
+        ):
+            return None
+        # A pause of the whole feed counts for a week at most.
+        steps = np.diff(
+            detector.days[since:].astype(np.int64), prepend=detector.days[since].astype(int)
+        )
+        # Days with fewer than two groups do not count: the attribute may merely be missing.
+        present = detector.by_day.sizes[since:] > 0
+        compared = present.sum(axis=1) > 1
+        elapsed = (np.minimum(steps, 7) * compared).cumsum()
+        last_seen = (present[:, pair] * elapsed[:, None]).max(axis=0).min()
+        gone = _first(elapsed - last_seen > max(detector.window_days, 30))
+        return None if gone is None else since + gone
+
+    def _alarm(
+        self,
+        onset: int,
+        raised: int,
+        closed: int | None,
+        cleared_day: int | None,
+        weekdays: list[int],
+    ) -> Alarm:
+        detector, limit = self.detector, self.detector.limit
+
+        def gap(counts: GroupCounts, z: float = Z95) -> Bounds:
+            found = counts.gaps(limit.metric, np.array([1]), relative=limit.relative, z=z)
+            return Bounds(*(part[0, 0] for part in found))
+
+        first_day, closed_day = self.starts[onset], closed and self.starts[closed]
+        days = np.arange(len(detector.days))[first_day:closed_day]
+        if weekdays:
+            days = days[np.isin(weekday(detector.days[days].astype(np.int64)), weekdays)]
+        during, before, since = (
+            detector.by_day.pooled(each, self.pair.tolist())
+            for each in (days, slice(first_day), slice(closed_day, cleared_day and cleared_day + 1))
+        )
+        hits, n = during.trials(limit.metric)
+        due = (limit.slope * hits[1] / max(n[1], 1) - limit.offset) * n[0]
+        enough = closed and since.trials(limit.metric)[1].min() >= SMALL_CELL
+        group, reference = (detector.grouping.groups[one] for one in self.pair)
+        day = self._date(self.ends[raised])
+        return Alarm(
+            key=f"{limit.definition}-{day}",
+            date=day,
+            definition=limit.definition,
+            metric=limit.metric,
+            limit=limit.value,
+            group=group,
+            reference=reference,
+            onset=self._date(first_day),
+            weekdays=tuple(day_name[one] for one in weekdays),
+            figure=limit.figure(gap(during, _Z_AT_ALARM)).estimate(),
+            n=int(n[0]),
+            reference_n=int(n[1]),
+            short=max(ceil(round(due - hits[0], 6)), 0),
+            was_within=bool(gap(before).high <= limit.largest_gap),
+            ended=self._date(closed_day - 1) if closed_day else None,
+            figure_since=limit.figure(gap(since)).estimate() if enough else None,
+            cleared=None if cleared_day is None else self._date(cleared_day),
+        )
+
+    def _date(self, day: int) -> date:
+        return self.detector.days[day].item()
+
+
+def _first(flags: Bools, start: int = 0) -> int | None:
+    found = np.flatnonzero(flags[start:])
+    return start + int(found[0]) if len(found) else None
