@@ -36,7 +36,7 @@ _MEMORY = 60
 """How many past rounds set the bets and the stakes."""
 _BETS = np.geomspace(0.27, 4, 5)[:, None]
 """In units of one over a typical round's standard error; each suits a breach of that size."""
-_REACH = np.minimum((0.9 / _BETS) ** 2.4, 1)
+_REACH = np.minimum((1.5 / _BETS) ** 3.2, 1)
 """How far each bet feels the swings that last. A bold one is won or lost within days."""
 _BOLDEST = 6
 _MOST_AT_RISK = 0.9

@@ -78,6 +78,10 @@ def dispersion(*sides: Trials, relative: bool = False) -> Dispersion:
     days = daily.shape[-1]
     if days < 2 * _WEEK:
         return Dispersion(daily, daily)
+    # What comes back on the same day of each week is no chance.
+    same_weekday = _steps(sides, relative, lag=_WEEK)
+    known = same_weekday.counted.cumsum(axis=-1) >= _WEEK
+    daily = np.where(known, np.minimum(daily, 3 * _between_days(same_weekday) - 2), daily)
     weeks = _steps([_by_week(side) for side in sides], relative)
     factor = _between_weeks(weeks, daily[..., _WEEK - 1 :: _WEEK])
     factor = _one_later(factor, keep_last=True)[..., np.arange(1, days + 1) // _WEEK]
@@ -171,7 +175,7 @@ def _excess(up: Floats, down: Floats, n: Floats, doubt: Floats | float) -> Float
     return (cautious - 1) / (1 + np.exp(-2 * log_odds))
 
 
-def _steps(sides: Sequence[Trials], relative: bool) -> _Steps:
+def _steps(sides: Sequence[Trials], relative: bool, lag: int = 1) -> _Steps:
     if relative:
         figures = [np.log(side.rate) for side in sides]
         variance = sum(side.variance / side.rate**2 for side in sides)
@@ -180,7 +184,8 @@ def _steps(sides: Sequence[Trials], relative: bool) -> _Steps:
     figure, variance = figures[0] - sum(figures[1:]), np.asarray(variance)
     active = (sides[0].n > 0) & (sides[-1].n > 0)
     places = np.where(active, np.arange(active.shape[-1]), -1)
-    before = _one_later(np.maximum.accumulate(places, axis=-1), -1)
+    before = np.roll(np.maximum.accumulate(places, axis=-1), lag, axis=-1)
+    before[..., :lag] = -1
     level = 1 if relative else np.maximum(sides[0].rate, sides[-1].rate)
     return _Steps(
         (figure - np.take_along_axis(figure, before, axis=-1)) / level,
