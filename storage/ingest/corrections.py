@@ -28,7 +28,8 @@ def deduplicate(
     if not scalar(
         con,
         f"""CREATE OR REPLACE TEMP TABLE duplicates AS
-        SELECT key FROM {table} WHERE {among} GROUP BY key HAVING count(*) > 1""",
+        SELECT DISTINCT key FROM {table} WHERE {among}
+        QUALIFY key = lag(key) OVER (ORDER BY key)  -- Sorting is faster than grouping here.""",
     ):
         dirty.note(con, feed, new)
         return 0

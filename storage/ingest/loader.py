@@ -17,7 +17,7 @@ from ..readers.rows import NO_BAD_ROWS, TypedBatch
 from ..store import scalar
 from .feeds import ROW_GROUP, Feed, fingerprint, query_arrow
 
-_CELLS_PER_WRITE = 4_000_000
+_CELLS_PER_WRITE = 16_000_000
 _BATCHES_PER_MERGE = 40
 _MAX_REFUSED_LINES = 1_000
 _concatenated = partial(pa.concat_tables, promote_options="default")
