@@ -17,6 +17,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from fairkeep.fairness import search
 from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.metrics.individual import individual_fairness
 from fairkeep.fairness.mitigations.catalog import MITIGATIONS
@@ -24,7 +25,7 @@ from fairkeep.fairness.repair.proposal import Rules
 from fairkeep.fairness.repair.repairing import repair
 from fairkeep.flows.demo import SETTINGS, mitigated_models
 from fairkeep.settings import Monitor, load_settings
-from fairkeep.simulation import World, day_log
+from fairkeep.simulation import FEATURES, World, day_log
 from fairkeep.storage.figures import read_figures
 from fairkeep.storage.policies import load_policy, save_policy
 from fairkeep.storage.queries import load_decisions
@@ -75,6 +76,11 @@ def repairing(method: str, rows: int) -> Callable[[], object]:
     return work
 
 
+def searching(rows: int) -> Callable[[], object]:
+    frame = day_log(World(test_drop=0.35), mitigated_models()["hiring"], LAST, rows)
+    return partial(search, frame, "group", "qualified", "yes", FEATURES)
+
+
 def explaining(rows: int) -> Callable[[], object]:
     alarm = read_figures(watched(rows)).watch.open_alarms[0]
     return partial(explain, decisions(rows, drifted=False), decisions(rows), alarm)
@@ -99,6 +105,7 @@ def main() -> None:
     print(f"{'':34}{'rows':>10}{'usual':>12}{'ten times':>12}{'ratio':>7}")
     for method in MITIGATIONS:
         compare(f"repair by {method}", partial(repairing, method), USUAL, 2)
+    compare("search", searching, USUAL, 1)
     compare("explanation", explaining, USUAL, 3)
     compare(
         "individual fairness", lambda n: partial(individual_fairness, decisions(n), 0.8), USUAL, 3

@@ -10,6 +10,7 @@ import argparse
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from sklearn.metrics import roc_auc_score
 
 from fairkeep.fairness import fit_thresholds
 from fairkeep.fairness.data import Decisions
+from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.metrics.limits import limits_of
 from fairkeep.fairness.mitigations.catalog import MITIGATIONS
 from fairkeep.fairness.mitigations.training import Training
@@ -70,6 +72,18 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
         )
         features = table.drop(columns=["fnlwgt", "race", "sex", "income"])
         return features, table["sex"], table["income"].str.startswith(">")
+    if name == "bank":
+        table = pd.read_csv(next((DATA / "bank-marketing").glob("*.gz")), sep=";")
+        group = pd.Series(np.where(table["age"].between(25, 60), "25 to 60", "other"))
+        return table.drop(columns=["age", "duration", "y"]), group, table["y"] == "yes"
+    if name == "hmda":
+        table = pd.read_parquet(DATA / "hmda-2018" / "loans.parquet").dropna(subset="black")
+        table = table.sample(60_000, random_state=0, ignore_index=True)
+        return (
+            table.iloc[:, 12:22],
+            table["black"].astype(int).astype(str),
+            table["high_priced"] == 0,
+        )
     table = pd.read_csv(DATA / "compas" / "compas-scores-two-years.csv")
     table = table[table["race"].isin(["African-American", "Caucasian"])].reset_index()
     features = table.filter(regex="^(sex|age|juv_.*|priors_count|c_charge_degree)$")
@@ -111,9 +125,10 @@ def ours(training: Training, test: Decisions) -> Iterator[dict[str, object]]:
     for aim in GAPS:
         limits = limits_of(Tolerance(**{aim: 0.1}))
         fitter = Fitter(Training(rows=rows, limits=limits, selection_rate=rate), rows, base)
-        for spec in [CandidateSpec(UNMITIGATED, 0), *candidate_specs(MITIGATIONS, None)]:
+        for spec in [CandidateSpec(UNMITIGATED, 0), *candidate_specs(MITIGATIONS)]:
             started = time.process_time()
-            if not isinstance(fitted := fitter(spec), str):
+            with suppress(FairkeepError):
+                fitted = fitter(spec)
                 seconds, made = time.process_time() - started, apply(fitted.policy, test)
                 about = {"method": spec.method, "strength": spec.strength, "seconds": seconds}
                 yield about | {"aim": aim} | figures(test, made.selected, made.scores)

@@ -8,12 +8,12 @@ import sys
 import click
 
 from ..fairness.errors import FairkeepError
-from . import audit, dashboard, demo, init, report, review, run, status, upkeep
+from . import audit, dashboard, demo, init, report, review, run, search, status, upkeep
 from .console import say
 from .options import config_option
 
 _SECTIONS = {
-    "Start": [demo.demo, init.init, audit.audit, audit.check],
+    "Start": [demo.demo, init.init, audit.audit, audit.check, search.search],
     "Monitor": [run.run, run.serve, status.status, dashboard.dashboard, report.report],
     "Review": [
         run.retrain,

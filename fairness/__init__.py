@@ -8,14 +8,16 @@ if TYPE_CHECKING:
     from .detection.backtesting import backtest
     from .mitigations.reweighing import reweighing_weights
     from .mitigations.thresholds import fit_thresholds
+    from .repair.searching import search
 
-__all__ = ["audit", "backtest", "fit_thresholds", "reweighing_weights"]
+__all__ = ["audit", "backtest", "fit_thresholds", "reweighing_weights", "search"]
 
 _MODULES = {
     "audit": ".auditing",
     "backtest": ".detection.backtesting",
     "fit_thresholds": ".mitigations.thresholds",
     "reweighing_weights": ".mitigations.reweighing",
+    "search": ".repair.searching",
 }
 
 

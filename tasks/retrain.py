@@ -1,10 +1,8 @@
 """Tries the permitted mitigations on the latest decisions, and records what came of it."""
 
-import sys
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from duckdb import DuckDBPyConnection
@@ -13,9 +11,16 @@ from ..fairness.data import UNKNOWN, Decisions
 from ..fairness.errors import FairkeepError
 from ..fairness.groupings import without_old_segments
 from ..fairness.metrics.results import Group
-from ..fairness.mitigations.catalog import MITIGATIONS
-from ..fairness.policy.policy import VERSION_LENGTH
-from ..fairness.repair.proposal import MAX_ROWS, Attempt, Repair, RepairVerdict, Rules, worth_trying
+from ..fairness.policy.policy import VERSION_LENGTH, Policy
+from ..fairness.repair.proposal import (
+    MAX_ROWS,
+    Attempt,
+    Repair,
+    RepairVerdict,
+    Report,
+    Rules,
+    worth_trying,
+)
 from ..ledger.events import (
     Attempted,
     NoSafeRepair,
@@ -28,8 +33,8 @@ from ..ledger.events import (
     WentLive,
 )
 from ..ledger.record import Incident, Record
-from ..ledger.recording import recording
-from ..ledger.review import Signature
+from ..ledger.recording import Recorder, recording
+from ..ledger.review import PATIENCE, Signature
 from ..ledger.transitions import Stage
 from ..settings import Monitor
 from ..storage.actors import SYSTEM
@@ -37,6 +42,7 @@ from ..storage.last_run import LastRun, load_last_run
 from ..storage.policies import load_policy, policy_folder, save_policy
 from ..storage.queries import load_counts, load_decisions
 from ..storage.store import open_store
+from ..storage.team_estimator import team_estimator
 from .declaration import HOUR, context, task
 from .period import matured_until
 
@@ -62,12 +68,13 @@ class RetrainJob:
     """What one attempt works from. It is read from the ledger, and holds no row."""
 
     request: RetrainRequest
+    requested_by: str
     incident: str | None
     last_run: LastRun
-    period_start: date | None
     current_sha256: str | None
     """Of the policy in use, if Fairkeep made it."""
-    onset: date | None
+    since: date | None
+    """The alarm's onset, or else the start of the current policy."""
     alarmed: tuple[Group, ...]
     """The groups that the alarm names, references included."""
     attempts: tuple[Attempt, ...]
@@ -77,7 +84,7 @@ class RetrainJob:
 @dataclass(frozen=True)
 class SearchResult:
     repair: Repair
-    """Without its policy, which is on disk."""
+    """Without its policies, which are on disk."""
     sha256: str | None
 
 
@@ -136,44 +143,53 @@ def plan(monitor: Monitor, request: RetrainRequest) -> RetrainJob | None:
     # Of several checks in the incident, the last run says which is the earliest still in breach.
     standing = [each for each in alarms if last_run.alarm and each.date == last_run.alarm.date]
     alarm = next(reversed(standing or alarms), None)
+    attempts = _attempts(record)
+    requested_by, method = _continued(request, attempts)
     return RetrainJob(
-        request=request,
+        request=replace(request, method=method if method in monitor.remedies else None),
+        requested_by=requested_by,
         incident=incident.id if incident else None,
         last_run=last_run,
-        period_start=period.start,
         current_sha256=current.sha256 if current else None,
-        onset=alarm.onset if alarm else None,
+        since=alarm.onset if alarm else period.start,
         alarmed=(alarm.reference, alarm.group, *alarm.others) if alarm else (),
-        attempts=_attempts(record),
+        attempts=tuple(entry.attempt for entry in attempts),
         usable_rows=usable_rows,
     )
 
 
-def _latest(con: DuckDBPyConnection, monitor: Monitor, start: date | None, end: date) -> Decisions:
+def _latest(con: DuckDBPyConnection, monitor: Monitor, end: date) -> Decisions:
     """Where outcomes take months, the latest rows have none, so matured ones are loaded too."""
     matured = matured_until(monitor, end)
-    if matured is None or (start and matured < start):
-        return load_decisions(con, monitor, start=start, end=end, limit=MAX_ROWS)
-    matured_rows = load_decisions(con, monitor, start=start, end=matured, limit=MAX_ROWS)
+    if matured is None:
+        return load_decisions(con, monitor, end=end, limit=MAX_ROWS)
     later = matured + timedelta(days=1)
-    return matured_rows.followed_by(
+    return load_decisions(con, monitor, end=matured, limit=MAX_ROWS).followed_by(
         load_decisions(con, monitor, start=later, end=end, limit=MAX_ROWS)
     )
 
 
 @task("search", timeout_seconds=12 * HOUR)
 def search(monitor: Monitor, job: RetrainJob) -> SearchResult:
-    """Fits the candidates, puts the chosen one through the gate, and saves it if it passes."""
+    """Fits candidates, or goes on proving the frozen ones, and saves those that it needs later."""
     from ..fairness.repair.repairing import repair
 
+    def saved(sha256: str) -> Policy:
+        return load_policy(policy_folder(monitor.policies, sha256), sha256=sha256)
+
+    def save(policy: Policy) -> str:
+        return policy.sha256 or save_policy(policy, monitor.policies)[1]
+
     with open_store(monitor) as con:
-        decisions = _latest(con, monitor, job.period_start, job.last_run.as_of)
-    estimator = _estimator(monitor)
+        decisions = _latest(con, monitor, job.last_run.as_of)
     rules = Rules(
         tolerance=monitor.tolerance,
-        remedies=(job.request.method,) if job.request.method else monitor.remedies,
+        remedies=monitor.remedies,
+        only=job.request.method,
         legal_basis=monitor.legal_basis,
+        allow_scorecard=monitor.allow_scorecard,
         max_accuracy_loss=monitor.max_accuracy_loss,
+        max_value_loss=monitor.max_value_loss,
         selection_rate=monitor.selection_rate,
         bands=monitor.bands,
         missing=monitor.missing,
@@ -181,21 +197,27 @@ def search(monitor: Monitor, job: RetrainJob) -> SearchResult:
         score_column=monitor.score,
         matured_until=matured_until(monitor, job.last_run.as_of),
     )
-    sha256, previous = job.current_sha256, None
-    if sha256:
-        previous = load_policy(policy_folder(monitor.policies, sha256), sha256=sha256)
+    shadow = job.attempts[-1].shadow if job.attempts else None
+    hashes = shadow.policies if shadow else ()
+    # No approval rests on these yet, so where one was deleted the search simply starts again.
+    on_disk = all(policy_folder(monitor.policies, sha256).exists() for sha256 in hashes)
     found = repair(
         without_old_segments(decisions, monitor.window_days),
         rules,
-        since=job.onset,
+        since=job.since,
         attempts=job.attempts,
+        frozen=[saved(sha256) for sha256 in hashes if on_disk],
         alarmed=job.alarmed,
-        previous=previous,
-        estimator=estimator,
+        previous=saved(job.current_sha256) if job.current_sha256 else None,
+        estimator=team_estimator(monitor),
         executor=context().executor,
     )
-    saved = save_policy(found.policy, monitor.policies)[1] if found.policy else None
-    return SearchResult(replace(found, policy=None), saved)
+    attempt = found.attempt
+    if attempt.shadow and not found.repeated:
+        shadow = replace(attempt.shadow, policies=tuple(map(save, found.frozen)))
+        attempt = replace(attempt, shadow=shadow)
+    sha256 = save(found.policy) if found.policy else None
+    return SearchResult(replace(found, attempt=attempt, policy=None, frozen=()), sha256)
 
 
 @task("propose")
@@ -213,35 +235,67 @@ def propose(monitor: Monitor, job: RetrainJob, result: SearchResult) -> str:
         "trigger": request.reason or (alarm.summary if alarm else ""),
     }
     with recording(monitor, job.last_run.as_of) as recorder:
-        if found.verdict is RepairVerdict.WAITING:
-            recorder.note(Waiting(reason=why, candidates=found.candidates, **attempted))
-            return f"No proposal yet. {why}"
-        if not (result.sha256 and found.report):
-            incident = recorder.record.incidents.get(job.incident or "")
-            recorded = incident and incident.last(NoSafeRepair)
-            entry = recorder.note(
-                NoSafeRepair(reason=why, candidates=found.candidates, **attempted)
+        if result.sha256 and found.report:
+            id = _note_proposal(
+                recorder,
+                result.sha256,
+                found.report,
+                requested_by=job.requested_by,
+                cause=alarm and alarm.cause,
+                last_day=job.last_run.feed.last_day or job.last_run.as_of,
+                **attempted,
             )
-            if incident and not (recorded and recorded.seq > incident.raised.seq):
-                recorder.alert(entry, "no safe repair found", *found.reasons)
-            return f"No safe repair found. {why}"
-        id = f"{monitor.name}-c{len(recorder.record.changes) + 1}"
-        recorder.supersede(f"{id} is newer.")
-        proposal = Proposed(
-            reason=found.report.why,
-            change=id,
-            method=found.report.method,
-            sha256=result.sha256,
-            version=result.sha256[:VERSION_LENGTH],
-            requested_by=request.by,
-            cause=alarm and alarm.cause,
-            last_day=job.last_run.feed.last_day or job.last_run.as_of,
-            report=found.report,
-            **attempted,
+            return f"Proposed {id}. {why}"
+        waiting = next((each.id for each in recorder.record.changes_in(Stage.PROPOSED)), None)
+        standing = f" {waiting} still awaits review." if waiting else ""
+        if found.verdict is RepairVerdict.WAITING:
+            again = "" if job.incident else " With no breach open, ask again once more have come."
+            recorder.note(Waiting(reason=why + again, candidates=(), **attempted))
+            return f"No {'newer ' * bool(waiting)}proposal yet. {why}{again}{standing}"
+        incident = recorder.record.incidents.get(job.incident or "")
+        recorded = incident and incident.last(NoSafeRepair)
+        entry = recorder.note(NoSafeRepair(reason=why, candidates=(), **attempted))
+        if incident and not waiting and not (recorded and recorded.seq > incident.raised.seq):
+            recorder.alert(entry, "no safe repair found", *found.reasons)
+        return f"No {'other ' * bool(waiting)}safe repair found. {why}{standing}"
+
+
+def propose_first(monitor: Monitor, policy: Policy, found: Repair, asker: Signature) -> str:
+    """Records what a search of training data found, even before any run; gives the change's id."""
+    with recording(monitor, wait=PATIENCE) as recorder:
+        sha256 = save_policy(policy, monitor.policies)[1]
+        breach, last_run = recorder.record.open_incident(Problem.BREACH), recorder.last_run
+        return _note_proposal(
+            recorder,
+            sha256,
+            cast(Report, found.report),
+            actor=asker.actor,
+            incident=breach and breach.id,
+            attempt=replace(found.attempt, search=None),
+            usable_rows=0,
+            trigger=asker.reason,
+            requested_by=asker.actor,
+            cause=None,
+            last_day=(last_run and last_run.feed.last_day) or date.min,
         )
-        review = f"Nothing changes until a person approves: fairkeep approve {id} --reason TEXT"
-        recorder.alert(recorder.note(proposal), f"{id} awaits review", proposal.reason, review)
-        return f"Proposed {id}. {proposal.reason}"
+
+
+def _note_proposal(recorder: Recorder, sha256: str, report: Report, **fields: Any) -> str:
+    id = f"{recorder.monitor.name}-c{len(recorder.record.changes) + 1}"
+    recorder.supersede(f"{id} is newer.")
+    proposal = Proposed(
+        reason=report.why,
+        change=id,
+        method=report.method,
+        sha256=sha256,
+        version=sha256[:VERSION_LENGTH],
+        report=report,
+        **fields,
+    )
+    review = f"Nothing changes until a person approves: fairkeep approve {id} --reason TEXT"
+    title = f"{id}{', a partial repair,' * report.partial} awaits review"
+    recorder.alert(recorder.note(proposal), title, proposal.reason, review)
+    return id
 
 
 def _read(con: DuckDBPyConnection, monitor: Monitor) -> tuple[Record, LastRun]:
@@ -270,42 +324,32 @@ def _breach_to_repair(
         return None
     if last is None or last.seq < incident.raised.seq or (settings and last.seq < settings.seq):
         return incident
-    new_rows = _usable_rows(con, monitor, last_run.as_of) - last.usable_rows
+    # Either way round, since erased or withdrawn rows change the figures too.
+    new_rows = abs(_usable_rows(con, monitor, last_run.as_of) - last.usable_rows)
     return incident if worth_trying([last.attempt], new_rows) else None
 
 
 def _usable_rows(con: DuckDBPyConnection, monitor: Monitor, as_of: date) -> int:
-    """All decisions; or, where every mitigation waits for outcomes, those up to the last known."""
+    """The decisions and the matured outcomes, since more of either can change the answer."""
     counts = load_counts(con, monitor, end=as_of)
-    judged_on_them = any(definition.needs_outcomes for definition in monitor.tolerance.limits)
-    waits = judged_on_them or all(MITIGATIONS[name].reads_outcomes for name in monitor.remedies)
-    if counts.outcome is None or not waits:
+    if counts.outcome is None:
         return int(counts.n.sum())
-    matured_rows = counts.day <= np.datetime64(matured_until(monitor, as_of) or as_of)
-    known = counts.day[matured_rows & (counts.outcome != UNKNOWN)]
-    return int(counts.n[counts.day <= known.max()].sum()) if len(known) else 0
+    matured = counts.day <= np.datetime64(matured_until(monitor, as_of) or as_of)
+    return int(counts.n.sum() + counts.n[matured & (counts.outcome != UNKNOWN)].sum())
 
 
-def _attempts(record: Record) -> tuple[Attempt, ...]:
+def _attempts(record: Record) -> list[Attempted]:
     """Every attempt, by anyone, since the last fresh start: they share the gate's error rate."""
     incident = record.open_incident(Problem.BREACH)
     starts = [record.last(WentLive, RolledBack), incident and incident.opened]
     after = max((entry.seq for entry in starts if entry), default=0)
-    return tuple(entry.attempt for entry in record.all(Attempted) if entry.seq > after)
+    return [entry for entry in record.all(Attempted) if entry.seq > after]
 
 
-def _estimator(monitor: Monitor) -> Any:
-    """The team's own estimator, from a module that is installed or lies beside the settings."""
-    if monitor.estimator is None:
-        return None
-    module, name = monitor.estimator.split(":")
-    if str(monitor.root) not in sys.path:
-        sys.path.append(str(monitor.root))
-    try:
-        found = getattr(import_module(module), name)
-    except (ImportError, AttributeError) as error:
-        raise FairkeepError(
-            f"estimator = {monitor.estimator!r} cannot be loaded ({error}); "
-            "put the module beside fairkeep.toml"
-        ) from None
-    return found() if isinstance(found, type) or not hasattr(found, "fit") else found
+def _continued(request: RetrainRequest, attempts: list[Attempted]) -> tuple[str, str | None]:
+    """Who counts as asking, and for which remedy. A night continues a proof that a person began."""
+    shadow = attempts[-1].attempt.shadow if attempts else None
+    if request.by != SYSTEM or shadow is None:
+        return request.by, request.method
+    began = next(entry for entry in reversed(attempts) if entry.attempt.tested)
+    return "" if began.actor == UNNAMED else began.actor, shadow.only

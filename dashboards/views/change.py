@@ -1,35 +1,26 @@
 """All that a change's page and its report show."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from ...fairness.metrics.results import Group
 from ...fairness.policy.parameters import Threshold
-from ...fairness.repair.proposal import Candidate, CheckResult, GroupEffect, Report
+from ...fairness.repair.proposal import CheckResult, GroupEffect, Report
 from ...ledger.record import Change
 from ..snapshot import Snapshot
 from . import charts
+from .alternatives import alternatives_table, data_table, frontier_chart
 from .context_tables import ledger_table
-from .plot import Chart
+from .plot import Axis, Chart, Layer, LimitLine, Spot, number_axis
 from .tables import Badge, Column, DataTable, Scale, by_name, count, figure, rate
 from .wording import limit_of, words
 
-_PARTS = {
-    "fit": "Fitting the candidates",
-    "choose": "Choosing among them",
-    "test": "Testing the one chosen",
-}
 
+class ReportView:
+    """The evidence for a policy, whether a repair or a search of training data found it."""
 
-@dataclass(frozen=True)
-class ChangeView:
-    snapshot: Snapshot
-    change: Change
-
-    @cached_property
-    def report(self) -> Report:
-        return self.change.report
+    def __init__(self, report: Report) -> None:
+        self.report = report
 
     @property
     def worst(self) -> CheckResult | None:
@@ -46,24 +37,95 @@ class ChangeView:
 
     @property
     def pareto(self) -> Chart | None:
-        return self.worst and charts.pareto_chart(self.report, self.worst.limit)
+        report = self.report
+        return self.worst and frontier_chart(report.candidates, report.definition, self.worst.limit)
 
     @property
     def over_time(self) -> Chart | None:
         return self.worst and charts.periods_chart(self.report, self.worst.limit)
+
+    @property
+    def proof(self) -> Chart | None:
+        if len(steps := self.report.steps) < 2:
+            return None
+        spots = [Spot(s.rows, s.progress, tip=f"{s.day}: {s.progress:.0%}") for s in steps]
+        return Chart(
+            title="Evidence that it is within tolerance",
+            description=f"It has {steps[-1].progress:.0%} of the evidence needed.",
+            x=number_axis((0, steps[-1].rows), "Decisions scored in shadow"),
+            y=Axis(0, 1.1, ticks=((0, "0%"), (0.5, "50%"), (1, "100%"))),
+            layers=[Layer("In shadow", "now", spots)],
+            limit=LimitLine(1, "Proved at 100%", None),
+            filled=True,
+        )
+
+    @cached_property
+    def tables(self) -> dict[str, DataTable[Any]]:
+        report = self.report
+        return by_name(
+            *_outcome_tables(report),
+            *_result_tables(report),
+            *_parameter_tables(report),
+            *_search_tables(report),
+        )
+
+
+class ChangeView(ReportView):
+    def __init__(self, snapshot: Snapshot, change: Change) -> None:
+        super().__init__(change.report)
+        self.snapshot, self.change = snapshot, change
 
     def download(self, table: str) -> str:
         return f"/changes/{self.change.id}/tables/{table}"
 
     @cached_property
     def tables(self) -> dict[str, DataTable[Any]]:
-        report = self.report
-        return by_name(
-            *_result_tables(report),
-            *_parameter_tables(report),
-            *_search_tables(report),
-            ledger_table(self.change.entries),
-        )
+        return super().tables | by_name(ledger_table(self.change.entries))
+
+
+_GROUP = Column[GroupEffect]("Group", lambda each: each.group.label or "Everyone")
+
+
+def _outcome_tables(report: Report) -> list[DataTable[Any]]:
+    groups, expected = (report.overall, *report.groups), ""
+    if report.value and report.value.seen < 0.9:
+        expected = " Outcomes that have not been seen count by a cautious estimate."
+    return [
+        DataTable(
+            "outcomes",
+            "How the selected people turn out",
+            () if report.overall.after.good is None else groups,
+            [
+                _GROUP,
+                Column("Good before", lambda each: each.before.good, ",.0f"),
+                Column("Good after", lambda each: each.after.good, ",.0f"),
+                Column("Bad before", lambda each: each.before.bad, ",.0f"),
+                Column("Bad after", lambda each: each.after.bad, ",.0f"),
+                Column("Bad rate before", lambda each: each.before.bad_rate, ".1%"),
+                Column("Bad rate after", lambda each: each.after.bad_rate, ".1%"),
+                Column("AUC before", lambda each: each.before.auc, ".3f"),
+                Column("AUC after", lambda each: each.after.auc, ".3f"),
+            ],
+            f"A good outcome is a favorable one.{expected}",
+        ),
+        DataTable(
+            "before-after",
+            "Who is swapped in and out",
+            groups,
+            [
+                _GROUP,
+                rate("Selected before", lambda each: each.before.selection_rate),
+                rate("Selected after", lambda each: each.after.selection_rate),
+                count("Swapped in", lambda each: each.gained),
+                Column("Good among those in", lambda each: each.gained_good, ".1%"),
+                count("Swapped out", lambda each: each.lost),
+                Column("Good among those out", lambda each: each.lost_good, ".1%"),
+                count("Decisions", lambda each: each.n),
+            ],
+            "Those swapped in are selected only by the new policy, and those swapped out only by "
+            f"the old one.{expected}",
+        ),
+    ]
 
 
 def _result_tables(report: Report) -> list[DataTable[Any]]:
@@ -72,11 +134,14 @@ def _result_tables(report: Report) -> list[DataTable[Any]]:
         return names if check.segment is None else f"{names} in {check.segment}"
 
     def gate(check: CheckResult) -> Badge:
+        if check.after and report.partial:
+            sign = 1 if check.definition.higher_is_better else -1
+            if max(sign * check.after.low, sign * check.after.high) < sign * check.limit:
+                return Badge("Outside", "bad")
         return Badge("Within", "good") if check.confirmed else Badge("Unconfirmed", "warn")
 
     doubt = "An unconfirmed comparison is not shown to be outside its limit, nor to be within."
     groups = (report.overall, *report.groups)
-    name = Column[GroupEffect]("Group", lambda each: each.group.label or "Everyone")
     return [
         DataTable(
             "gate",
@@ -93,25 +158,11 @@ def _result_tables(report: Report) -> list[DataTable[Any]]:
             "" if all(each.confirmed for each in report.checks) else doubt,
         ),
         DataTable(
-            "before-after",
-            "Who is selected",
-            groups,
-            [
-                name,
-                rate("Before", lambda each: each.before.selection_rate),
-                rate("After", lambda each: each.after.selection_rate),
-                count("Gain", lambda each: each.gained),
-                count("Lose", lambda each: each.lost),
-                count("Decisions", lambda each: each.n),
-            ],
-            "Gain and lose count the decisions that flip to favorable, and away from it.",
-        ),
-        DataTable(
             "errors",
             "Errors and calibration",
-            groups if report.accuracy_change else (),
+            groups if report.overall.after.accuracy else (),
             [
-                name,
+                _GROUP,
                 rate("Accuracy before", lambda each: each.before.accuracy),
                 rate("Accuracy after", lambda each: each.after.accuracy),
                 rate("TPR before", lambda each: each.before.tpr),
@@ -179,26 +230,10 @@ def _parameter_tables(report: Report) -> list[DataTable[Any]]:
 
 
 def _search_tables(report: Report) -> list[DataTable[Any]]:
-    def finding(each: Candidate) -> Badge | str:
-        return Badge("Proposed", "good") if each.chosen else each.objection or ""
-
     shares = [0.01, *(share for one in report.importances for share in (one.before, one.after))]
     scale = Scale(0, max(shares))
     return [
-        DataTable(
-            "candidates",
-            "All candidates",
-            report.candidates,
-            [
-                Column("Method", charts.candidate_name),
-                Column("Strength", lambda each: each.strength, "g"),
-                Column(words(report.definition), lambda each: each.figure, ".3f"),
-                Column("Accuracy", lambda each: each.accuracy, ".1%"),
-                Column("Selected", lambda each: each.selection_rate, ".1%"),
-                Column("Flipped", lambda each: each.flipped, ".1%"),
-                Column("Finding", finding),
-            ],
-        ),
+        alternatives_table(report.candidates, report.definition),
         DataTable(
             "periods",
             "The figures over time",
@@ -222,16 +257,5 @@ def _search_tables(report: Report) -> list[DataTable[Any]]:
             ],
             "The share of decisions that change when the feature is shuffled.",
         ),
-        DataTable(
-            "data",
-            "The data used",
-            report.parts,
-            [
-                Column("Used for", lambda part: _PARTS[part.name]),
-                Column("From", lambda part: part.first_day),
-                Column("To", lambda part: part.last_day),
-                count("Decisions", lambda part: part.rows),
-                count("With an outcome", lambda part: part.with_outcome),
-            ],
-        ),
+        data_table(report.parts),
     ]

@@ -24,6 +24,10 @@ class Mitigation:
     needs_attribute: bool = False
     """Reads a protected attribute at decision time, so it needs a `legal_basis`."""
     reads_outcomes: bool = True
+    graded: bool = True
+    """Any strength between two of those listed means something, so a search may try it."""
+    scorecard_only: bool = False
+    """Cannot fit the team's own estimator."""
 
 
 _POWERS = (0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 5)
@@ -45,19 +49,29 @@ MITIGATIONS = {
         ),
         Mitigation("relabelling", "refits after changing the labels nearest the boundary", _POWERS),
         Mitigation(
-            "drop_proxies", "refits without the features that best reveal the group", (1, 2, 4)
+            "drop_proxies",
+            "refits without the features that best reveal the group",
+            (1, 2, 4),
+            graded=False,
         ),
-        Mitigation("fair_representation", "refits with the groups projected out of features", (1,)),
+        Mitigation(
+            "fair_representation",
+            "refits with the groups projected out of features",
+            (1,),
+            graded=False,
+        ),
         Mitigation("reductions", "refits with a cost on each group's gap", (*_SHARES, 1.2)),
         Mitigation(
             "covariance_penalty",
             "fits a scorecard whose score is penalised for varying with the group",
             (0.1, 0.3, 1, 3, 10, 100),
+            scorecard_only=True,
         ),
         Mitigation(
             "adversarial",
             "fits a scorecard against an adversary that guesses the group from the score",
             (0.5, 1, 2, 4, 10, 30),
+            scorecard_only=True,
         ),
         Mitigation(
             "worst_group", "refits for the group and outcome that are served worst", _SHARES
@@ -81,6 +95,7 @@ MITIGATIONS = {
             "calibration",
             "cuts each group's score where the chance of a favorable outcome is the same",
             (1,),
+            graded=False,
             refits=False,
             needs_attribute=True,
         ),
@@ -93,7 +108,11 @@ MITIGATIONS = {
             reads_outcomes=False,
         ),
         Mitigation(
-            "group_models", "fits a separate model for each group", (1,), needs_attribute=True
+            "group_models",
+            "fits a separate model for each group",
+            (1,),
+            graded=False,
+            needs_attribute=True,
         ),
     )
 }

@@ -21,10 +21,10 @@ def reductions(training: Training, strength: float) -> Draft:
 
 def covariance_penalty(training: Training, strength: float) -> Draft:
     """Penalises the variance of the logit between groups (after Zafar and others, 2017)."""
-    cells, strata = training.cells, _strata(training)
+    cells, strata, moved = training.cells, _strata(training), _logit_shift(training)
 
     def penalty(logits: Floats) -> tuple[float, Floats]:
-        value, gradient = 0.0, np.zeros(len(logits))
+        value, gradient, logits = 0.0, np.zeros(len(logits)), logits + moved
         for rows in strata:
             mean = logits[rows].mean()
             gap = cells.to_rows(cells.mean(logits, rows) - mean, 0) * rows
@@ -41,11 +41,12 @@ def adversarial(training: Training, strength: float) -> Draft:
     The adversary is a cubic in the score, solved exactly at each step, so the game cannot cycle.
     """
     strata = [(rows, _centred(training.indicators[rows])) for rows in _strata(training)]
+    moved = _logit_shift(training)
 
     def penalty(logits: Floats) -> tuple[float, Floats]:
         value, gradient = 0.0, np.zeros(len(logits))
         for rows, groups in strata:
-            p = logistic(logits[rows])
+            p = logistic(logits[rows] + moved[rows])
             seen = _centred(np.column_stack([p, p * p, p * p * p]))
             guess = np.linalg.solve(seen.T @ seen + 1e-5 * len(p) * np.eye(3), seen.T @ groups)
             scale = strength / max(float(np.vdot(groups, groups)), 1)
@@ -68,6 +69,15 @@ def _strata(training: Training) -> list[Bools]:
     return [rows_behind(rate, training.labels) for rate in rates_of(training.limits)]
 
 
+def _logit_shift(training: Training) -> Floats:
+    """What to add to each row's logit, so that the groups stand as they do in the present."""
+    if not training.history:
+        return np.zeros(len(training.labels))
+    scores = training.scores(training.unmitigated)
+    slope = np.maximum(training.cells.mean(scores * (1 - scores)), 1e-3)
+    return training.cells.to_rows(training.shift / slope, 0)
+
+
 def _centred(columns: Floats) -> Floats:
     return columns - columns.mean(axis=0)
 
@@ -81,13 +91,18 @@ def _fit_with_bonus(training: Training, bonus: Floats) -> Scorer:
 def _bonus(training: Training) -> Floats:
     """Each row's Lagrange multiplier, by dual ascent with a step that halves when it overshoots."""
     cells, strata = training.cells, _strata(training)
+    # A selection gap is read from the present. Limits on error rates come with no history.
+    aim, aim_cells, aim_strata = training.known, cells, strata
+    if rates_of(training.limits) == ["selection_rate"]:
+        aim, aim_cells = training.present, training.present_cells
+        aim_strata = [np.ones(len(aim), dtype=bool)]
     bonus, model = np.zeros(len(training.labels)), training.unmitigated
     step, last = np.full((len(strata), len(cells)), 2.0), np.zeros((len(strata), len(cells)))
     for iteration in range(_ROUNDS):
         model = _fit_with_bonus(training, bonus) if iteration else model
-        scores = training.scores(model)
+        scores = model.score(aim.features, training.missing)
         selected = (scores >= np.quantile(scores, 1 - training.selection_rate)).astype(float)
-        short = np.array([selected[rows].mean() - cells.mean(selected, rows) for rows in strata])
+        short = np.array([selected[r].mean() - aim_cells.mean(selected, r) for r in aim_strata])
         step, last = step * np.where(short * last < 0, 0.5, 1.2), short
         for rows, change in zip(strata, step * short, strict=True):
             bonus += cells.to_rows(change, 0) * rows

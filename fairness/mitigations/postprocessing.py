@@ -31,7 +31,7 @@ def thresholds(training: Training, strength: float) -> Draft:
     """
     limits = [limit.tightened(strength) for limit in training.limits]
     labelled = any(limit.definition.needs_outcomes for limit in limits)
-    scores, cells = _scored(training.known if labelled else training.rows)
+    scores, cells = _scored(training.known if labelled else training.present)
     labels = training.labels == 1 if labelled else None
     return Draft(
         thresholds=group_thresholds(scores, cells, labels, limits, training.selection_rate)
@@ -61,12 +61,13 @@ def calibration(training: Training, strength: float) -> Draft:
     for cell in range(len(cells)):
         if (own := chances(cells.code == cell)) is not None:
             calibrated[cells.code == cell] = own
-    shares = cells.mean(calibrated >= np.quantile(calibrated, 1 - rate))
+    present = slice(training.history, None)
+    shares = cells.mean(calibrated >= np.quantile(calibrated[present], 1 - rate))
     rules = [
         replace(cutoff(scores[cells.code == cell], shares[cell]), by=by)
         for cell, by in enumerate(cells.by)
     ]
-    return Draft(thresholds=(*rules, cutoff(scores, rate)))
+    return Draft(thresholds=(*rules, cutoff(scores[present], rate)))
 
 
 def reject_option(training: Training, strength: float) -> Draft:
@@ -74,7 +75,7 @@ def reject_option(training: Training, strength: float) -> Draft:
 
     The band is set off centre, so that one side gains about as many places as the other gives up.
     """
-    (scores, cells), rate = _scored(training.rows), training.selection_rate
+    (scores, cells), rate = _scored(training.present), training.selection_rate
     selected = (scores >= np.quantile(scores, 1 - rate)).astype(float)
     behind = cells.mean(selected) < selected.mean()
     share = cells.total()[behind].sum() / len(scores)

@@ -5,7 +5,7 @@ import numpy as np
 from ..data import Floats, Ints
 from ..errors import FairkeepError
 from ..policy.parameters import Weight
-from .reweighing import balancing_weights
+from .reweighing import kamiran_calders
 from .training import Draft, Training
 
 _HEAVIEST = 50
@@ -29,7 +29,8 @@ def relabelling(training: Training, strength: float) -> Draft:
     """Kamiran and Calders' massaging: at strength 1, every group ends with the same base rate."""
     cells, labels = training.cells, training.labels.copy()
     scores = training.scores(training.unmitigated)
-    short = strength * (cells.total() * labels.mean() - cells.total(labels))
+    rates, n = training.base_rates, cells.total()
+    short = strength * n * (n @ rates / max(n.sum(), 1) - rates)
     for cell, count in enumerate(np.round(short).astype(int)):
         rows = np.flatnonzero((cells.code == cell) & (training.labels == (count < 0)))
         nearest = np.argsort(-np.sign(count) * scores[rows], kind="stable")
@@ -39,7 +40,7 @@ def relabelling(training: Training, strength: float) -> Draft:
 
 def drop_proxies(training: Training, strength: float) -> Draft:
     """Drops as many features as the strength says."""
-    ranked = training.once(_proxies)
+    ranked = training.once(ranked_proxies)
     if strength >= len(ranked):
         raise FairkeepError("it would leave no feature")
     return Draft(model=training.learner.fit(training.labels, without=ranked[: int(strength)]))
@@ -53,7 +54,11 @@ def _weights(
     training: Training, strength: float, balanced: bool = False
 ) -> tuple[Floats, tuple[Weight, ...]]:
     cells, labels = training.cells, training.labels
-    balancing = balancing_weights(cells, labels)
+    expected = cells.total()[:, None] * np.column_stack(
+        [1 - training.base_rates, training.base_rates]
+    )
+    elsewhere = np.bincount(labels[cells.code < 0], minlength=2)
+    balancing = kamiran_calders(np.vstack([expected, elsewhere]))[:-1]
     table = balancing**strength
     if balanced and len(cells):
         table *= (cells.total().mean() / cells.total())[:, None]
@@ -73,7 +78,7 @@ def _draw(weights: Floats) -> Ints:
     return np.repeat(np.arange(len(weights)), (weights / weights.mean() + lots).astype(int))
 
 
-def _proxies(training: Training) -> list[str]:
+def ranked_proxies(training: Training) -> list[str]:
     """The features, by how much of the variance of group membership each one explains."""
     design, groups = training.scorecards.design, training.indicators
 

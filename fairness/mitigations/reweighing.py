@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..cells import Cells, group_frame
-from ..data import Floats, Ints
+from ..data import Floats
 from ..errors import FairkeepError
 
 
@@ -25,14 +25,9 @@ def reweighing_weights(groups: Any, labels: Any, *, strength: float = 1.0) -> Fl
         raise FairkeepError(f"groups has {len(cells.code):,} rows but labels has {len(codes):,}")
     if (codes < 0).any():
         raise FairkeepError("some labels are missing; leave those rows out")
-    return balancing_weights(cells, codes)[cells.code, codes] ** strength
-
-
-def balancing_weights(cells: Cells, labels: Ints) -> Floats:
-    """The weight for each cell and label. Rows in no cell count toward the labels' shares."""
-    kinds = int(labels.max(initial=1)) + 1
-    seen = np.bincount((cells.code + 1) * kinds + labels, minlength=(len(cells) + 1) * kinds)
-    return kamiran_calders(seen.reshape(-1, kinds))[1:]
+    kinds = int(codes.max(initial=1)) + 1
+    seen = np.bincount(cells.code * kinds + codes, minlength=len(cells) * kinds)
+    return kamiran_calders(seen.reshape(-1, kinds))[cells.code, codes] ** strength
 
 
 def kamiran_calders(seen: np.ndarray) -> Floats:

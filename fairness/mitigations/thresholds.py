@@ -24,6 +24,8 @@ from .curves import RATE_SLIP, Curve, cutoff
 
 _CONSTRAINTS = [name for name in Definition if name.metrics]
 _TIGHTENINGS = 6
+_FEWEST_SINGLED_OUT = 0.1
+"""The rarer decision must be at least this share as common as the rarer outcome."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,8 @@ def fit_thresholds(
 
     `tolerance` is the largest gap (0.02 by default), or for `selection_ratio` the lowest ratio
     (0.8). `selection_rate` fixes the overall share selected; with it, a constraint on selection
-    rates needs no labels. Lots are drawn only where plain thresholds miss the constraint.
+    rates needs no labels. It is required where accuracy alone would select nearly nobody or nearly
+    everybody. Lots are drawn only where plain thresholds miss the constraint.
 
     >>> fitted = fit_thresholds([1, 2, 3, 4], ["a", "a", "b", "b"], [0, 1, 0, 1])
     >>> fitted.decide([2, 3], ["a", "b"]).tolist()
@@ -92,7 +95,19 @@ def fit_thresholds(
         labels = labels.astype(bool)
     cells = Cells.of(frame, known_only=True)
     limits = limits_for(definition, tolerance)
-    return Thresholds(group_thresholds(values, cells, labels, limits, selection_rate))
+    fitted = Thresholds(group_thresholds(values, cells, labels, limits, selection_rate))
+    if labels is not None and selection_rate is None and len(labels) >= 100:
+        _refuse_one_decision(fitted.decide(values, frame).mean(), labels.mean())
+    return fitted
+
+
+def _refuse_one_decision(selected: float, favorable: float) -> None:
+    """Where an outcome is rare, accuracy is highest when nearly everyone gets the same decision."""
+    if min(selected, 1 - selected) < _FEWEST_SINGLED_OUT * min(favorable, 1 - favorable):
+        raise FairkeepError(
+            f"with {favorable:.1%} of labels favorable, the most accurate thresholds select "
+            f"{selected:.1%} of people; give selection_rate, the share that you want to select"
+        )
 
 
 def group_thresholds(

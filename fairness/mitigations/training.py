@@ -1,7 +1,7 @@
 """The one interface of the mitigations: each takes a `Training` and a strength, for a `Draft`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..cells import Cells
-from ..data import UNKNOWN, Decisions, Floats, Ints, Missing
+from ..data import UNKNOWN, Bools, Decisions, Floats, Ints, Missing
 from ..metrics.limits import Limit
 from ..policy.parameters import Threshold, Weight
 from ..policy.policy import GroupModel
@@ -44,13 +44,46 @@ class Training:
     selection_rate: float
     missing: Missing = None
     estimator: Any = None
+    history: int = 0
+    """How many of the first rows date from before the change. They lend only their labels."""
     _cache: dict[str, Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def known(self) -> Decisions:
         """The rows that have an outcome. Models, `labels` and `cells` use only these."""
+        return self.rows.take(self._is_known)
+
+    @cached_property
+    def _is_known(self) -> Bools:
         outcome = self.rows.outcome
-        return self.rows.take(slice(0) if outcome is None else outcome != UNKNOWN)
+        return np.zeros(len(self.rows), dtype=bool) if outcome is None else outcome != UNKNOWN
+
+    @cached_property
+    def present(self) -> Decisions:
+        """The rows whose gap is to be closed. They need no outcomes."""
+        return self.rows.take(slice(self.history, None))
+
+    @cached_property
+    def present_cells(self) -> Cells:
+        """The present rows, numbered as in `cells`."""
+        code = Cells.of(self.rows.groups).code
+        place = np.full(code.max() + 1, -1)
+        place[code[self._is_known][self.cells.example]] = np.arange(len(self.cells))
+        return replace(self.cells, code=place[code[self.history :]])
+
+    @cached_property
+    def shift(self) -> Floats:
+        """How far each cell's mean score, by the plain model, has moved from history to now."""
+        if not self.history:
+            return np.zeros(len(self.cells))
+        cells, model = self.present_cells, self.unmitigated
+        now = cells.mean(model.score(self.present.features, self.missing))
+        return (now - self.cells.mean(self.scores(model))) * (cells.total() >= SMALLEST_CELL)
+
+    @cached_property
+    def base_rates(self) -> Floats:
+        """Each cell's share of favorable outcomes, as it is expected to be in the present."""
+        return np.clip(self.cells.mean(self.labels) + self.shift, 0, 1)
 
     @cached_property
     def labels(self) -> Ints:

@@ -1,14 +1,16 @@
-"""Fits each permitted mitigation at each strength, and makes a whole policy of it."""
+"""Fits a mitigation at a strength, and makes a whole policy of it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from threadpoolctl import ThreadpoolController
 
-from ..data import Bools, Decisions, Floats
+from ..data import UNKNOWN, Bools, Decisions, Floats
 from ..errors import FairkeepError
 from ..mitigations import inprocessing, postprocessing, preprocessing
 from ..mitigations.catalog import MITIGATIONS
@@ -17,6 +19,9 @@ from ..mitigations.training import Draft, Training
 from ..policy.policy import Policy
 
 UNMITIGATED = "unmitigated"
+_AMPLE_HISTORY = 4
+"""With so many old outcomes for each present one, the present ones are better kept for judging."""
+_FEW_ROWS = 5000
 
 _FUNCTIONS: dict[str, Callable[[Training, float], Draft]] = (
     vars(preprocessing) | vars(inprocessing) | vars(postprocessing)
@@ -32,6 +37,17 @@ class CandidateSpec:
     strength: float
     attributes: tuple[str, ...] | None = None
     """The attributes that it may tell apart; None for all."""
+    without: tuple[str, ...] = ()
+    """The features that a refit leaves out."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Hyperparameters of the team's estimator."""
+
+    @property
+    def variant(self) -> str:
+        parts = [f"{name}={value!r}" for name, value in self.settings.items()]
+        parts += [f"without {', '.join(self.without)}"] if self.without else []
+        parts += [f"by {' and '.join(self.attributes)}"] if self.attributes else []
+        return "; ".join(parts)
 
 
 @dataclass(frozen=True)
@@ -49,9 +65,18 @@ class Fitted:
 
     spec: CandidateSpec
     policy: Policy
+    """After cross-fitting, that of one fold."""
     selection_rate: float
     """The share that it is meant to select."""
     decided: Decided
+
+
+@dataclass(frozen=True)
+class FitFailure:
+    """Why a candidate could not be fitted."""
+
+    spec: CandidateSpec
+    message: str
 
 
 def scores_of(policy: Policy, rows: Decisions) -> Floats:
@@ -68,31 +93,40 @@ def apply(policy: Policy, rows: Decisions, scores: Floats | None = None) -> Deci
 
 @dataclass(frozen=True)
 class Fitter:
-    """Fits one `CandidateSpec`, here or on a worker, or returns the reason why it cannot."""
+    """Fits one `CandidateSpec`, and sets its cutoff on the rows to `choose` on."""
 
     training: Training
     choose: Decisions
     base: Policy
     """Where the current score comes from; its thresholds play no part."""
+    _variants: dict[str, Training] = field(default_factory=dict, init=False)
 
-    def __call__(self, spec: CandidateSpec) -> Fitted | str:
+    def __call__(self, spec: CandidateSpec, scores: Floats | None = None) -> Fitted:
+        """`scores` are cross-fitted ones of the rows to choose on, if it is trained on those."""
         # One thread, so that sums round the same way on every machine.
         with _threads().limit(limits=1):
-            try:
-                return self._fitted(spec, self._draft(spec))
-            except FairkeepError as error:
-                return str(error)
+            return self._fitted(spec, self._draft(spec), scores)
 
     def _draft(self, spec: CandidateSpec) -> Draft:
-        training = self.training
+        training = self._training(spec)
         if spec.method == UNMITIGATED:
             return Draft(model=training.unmitigated)
+        if spec.without:
+            return Draft(model=training.learner.fit(training.labels, without=spec.without))
+        return _FUNCTIONS[spec.method](training, spec.strength)
+
+    def _training(self, spec: CandidateSpec) -> Training:
+        """One for each variant, so that its strengths share their work."""
+        training = self.training
         if spec.attributes:
             rows = replace(training.rows, groups=training.rows.groups[list(spec.attributes)])
             training = replace(training, rows=rows)
-        return _FUNCTIONS[spec.method](training, spec.strength)
+        if spec.settings:
+            estimator: Any = clone(training.estimator)
+            training = replace(training, estimator=estimator.set_params(**spec.settings))
+        return self._variants.setdefault(repr((spec.attributes, spec.settings)), training)
 
-    def _fitted(self, spec: CandidateSpec, draft: Draft) -> Fitted:
+    def _fitted(self, spec: CandidateSpec, draft: Draft, scores: Floats | None) -> Fitted:
         policy = replace(
             self.base,
             method=spec.method,
@@ -104,7 +138,7 @@ class Fitter:
             policy = replace(policy, model=draft.model, score_column=None, low_is_favorable=False)
         rate = draft.selection_rate or self.training.selection_rate
         # Scores on a model's own training rows are overconfident, so set the cutoff on other rows.
-        scores = scores_of(policy, self.choose)
+        scores = scores_of(policy, self.choose) if scores is None else scores
         rules = draft.thresholds or (cutoff(-scores if policy.low_is_favorable else scores, rate),)
         rules = tuple(map(mirrored, rules)) if policy.low_is_favorable else rules
         policy = replace(policy, thresholds=rules)
@@ -112,17 +146,69 @@ class Fitter:
         return Fitted(spec, replace(policy, bands=bands), rate, apply(policy, self.choose, scores))
 
 
+@dataclass(frozen=True)
+class CrossFitter:
+    """Decides each row to choose on by a fit that has not seen its outcome. Runs on any worker."""
+
+    whole: Fitter
+    folds: tuple[Fitter, ...]
+    """Fold `k` of `n` holds out every `n`th row from row `k` on. A single one is the `whole`."""
+
+    @classmethod
+    def of(cls, training: Training, choose: Decisions, base: Policy) -> Self:
+        """The rows to `choose` on are the training's present ones, as they were logged."""
+        rows, history = training.rows, training.history
+        known = np.zeros(len(rows), bool) if rows.outcome is None else rows.outcome != UNKNOWN
+        if known[:history].sum() >= _AMPLE_HISTORY * known[history:].sum():
+            if rows.outcome is not None:
+                outcome = np.where(np.arange(len(rows)) < history, rows.outcome, UNKNOWN)
+                training = replace(training, rows=replace(rows, outcome=outcome.astype(np.int8)))
+            whole = Fitter(training, choose, base)
+            return cls(whole, (whole,))
+        n, folds = 5 if len(rows) < _FEW_ROWS else 3, []
+        for fold in range(n):
+            others = np.delete(np.arange(len(rows)), slice(history + fold, None, n))
+            held_out = choose.take(slice(fold, None, n))
+            folds.append(Fitter(replace(training, rows=rows.take(others)), held_out, base))
+        return cls(Fitter(training, choose, base), tuple(folds))
+
+    def __call__(self, spec: CandidateSpec) -> Fitted | FitFailure:
+        try:
+            fits = [fold(spec) for fold in self.folds]
+        except FairkeepError as error:
+            return FitFailure(spec, error.message)
+        n = len(self.whole.choose)
+        scores, selected = np.empty(n), np.empty(n, dtype=bool)
+        for fold, fit in enumerate(fits):
+            scores[fold :: len(fits)] = fit.decided.scores
+            selected[fold :: len(fits)] = fit.decided.selected
+        drawn = sum(fit.decided.drawn for fit in fits)
+        return replace(fits[0], decided=Decided(scores, selected, drawn))
+
+    def policy(self, fitted: Fitted) -> Policy:
+        """The candidate, fitted on all the rows."""
+        if len(self.folds) == 1:
+            return fitted.policy
+        return self.whole(fitted.spec, fitted.decided.scores).policy
+
+
 def candidate_specs(
-    methods: Iterable[str], in_breach: tuple[str, ...] | None
+    methods: Iterable[str], in_breach: tuple[str, ...] | None = None, *, coarse: bool = False
 ) -> list[CandidateSpec]:
-    """Every strength of each method. One that reads attributes also tries only those in breach."""
+    """Each method's strengths. One that reads attributes also tries only those in breach.
+
+    `coarse` leaves out every other strength, for a search that fills in where it matters.
+    """
     found = []
     for mitigation in (MITIGATIONS[name] for name in methods):
         narrow = [in_breach] if in_breach and mitigation.needs_attribute else []
+        strengths = mitigation.strengths
+        if coarse and mitigation.graded:
+            strengths = (*strengths[:-1:2], strengths[-1])
         found += [
             CandidateSpec(mitigation.name, float(s), by)
             for by in (*narrow, None)
-            for s in mitigation.strengths
+            for s in strengths
         ]
     return found
 

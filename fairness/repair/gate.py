@@ -1,99 +1,142 @@
-"""The test that a policy must pass on untouched rows, and the forecast of whether it will.
+"""The test that a policy must pass, on rows whose outcomes it was not fitted on.
 
-Every claim of fairness is tested one-sided at the attempt's level and all must hold, so a policy
-that breaks any of them passes with at most that chance (an intersection-union test). Test k gets
-`1 / (k * (k + 1))` of the error rate, and these shares add up to 1. Accuracy must clear its limit
-by one standard error: waiting to be surer of it would prolong a known breach.
+Every claim of fairness must be proved at the same level, so a policy that breaks any of them passes
+with at most that chance (an intersection-union test). Value and accuracy need only clear their
+limits by a standard error or so: waiting to be surer of them would prolong a known breach.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtri
 
-from ..data import UNKNOWN, Bools, Decisions, Floats, Ints
+from ..data import Bools, Floats, Ints
 from ..metrics.confusion import METRICS, ConfusionCounts
+from ..metrics.individual import individual_fairness
 from ..metrics.limits import Limit, limits_of
-from ..metrics.results import SMALL_CELL, Estimate, Group
+from ..metrics.results import Estimate, Group
+from .candidates import Decided
 from .pairs import SMALL_SHARE, GroupPairs
-from .proposal import Rules
-from .split import Split
+from .proof import Claims
+from .training_context import TrainingContext
+from .value import CLEAR, Measured, Outlook
 
 MAJOR_SHARE = 0.1
-WORTH_TESTING = 0.7
-"""The lowest chance of passing at which a test is run, since each uses up error budget."""
 HEADROOM = 0.25
 """The share of the way from a limit to parity that keeps a policy clear of the next alarm."""
-_EXPECTED_MARGIN = 0.85
-"""The margin that a good policy achieves, as a share of the margin at exact parity."""
+_GUARD = 1.28
+"""By how many standard errors value and accuracy must clear their limits."""
 _RATE_DRIFT = 0.1
 _ALPHA = 0.05
+_DAYS = 60
+_FEWEST_DAYS = 5
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A claim that a repair does not cost too much."""
+
+    claim: str
+    margin: Measured
+    broken: str
+    """What to say where the margin is negative."""
+    critical: float = _GUARD
+
+    @property
+    def z(self) -> float:
+        return self.margin.value / max(self.margin.error, 1e-12)
 
 
 @dataclass(frozen=True)
 class Trial:
     """One policy's results on one part of the rows."""
 
-    objection: str | None
-    """A fault that is already significant, and so rules the policy out."""
-    margins: Floats
-    """By how much each claim holds."""
-    errors: Floats
-    critical_values: Floats
-    """By how many standard errors each must hold."""
-    claims: list[str]
-    has_headroom: bool
+    rows: int
+    fairness: Claims
+    guards: tuple[Guard, ...]
+    fault: str | None
+    """What rules it out, even as a partial repair."""
+    outside: str | None
+    """A limit that it is significantly outside."""
+    narrows: bool
+    """Whether it clearly narrows the widest gap."""
+    kept: Measured | None
+    """Its share of the current policy's value; None where that has no clear value."""
 
     @property
-    def surplus(self) -> Floats:
-        return self.margins / self.errors - self.critical_values
+    def too_costly(self) -> str | None:
+        return next((guard.broken for guard in self.guards if guard.z < 0), None)
 
     @property
-    def passed(self) -> bool:
-        return not self.objection and bool((self.surplus >= 0).all())
+    def doubt(self) -> str | None:
+        """A limit on cost that it has not cleared."""
+        return next((guard.claim for guard in self.guards if guard.z < guard.critical), None)
 
     @property
-    def weakest(self) -> str:
-        return self.claims[int(self.surplus.argmin())]
+    def affordable(self) -> bool:
+        return not (self.fault or self.doubt)
 
 
 class Gate:
     """Tests policies against the tolerance and against the current policy, on the same rows."""
 
     def __init__(
-        self,
-        rows: Decisions,
-        pairs: GroupPairs,
-        rules: Rules,
-        split: Split,
-        *,
-        tests_before: int = 0,
-        alarmed: Collection[Group] = (),
+        self, context: TrainingContext, pairs: GroupPairs, alarmed: Collection[Group] = ()
     ) -> None:
-        self.pairs, self.rules, self.split = pairs, rules, split
-        self.current = rows.before_overrides
-        self.limits = limits_of(rules.tolerance)
-        self.level = rules.error_rate / ((tests_before + 1) * (tests_before + 2))
-        self._critical = -float(ndtri(self.level))
-        outcome = np.full(len(rows), UNKNOWN) if rows.outcome is None else rows.outcome
-        self.truth: Floats = np.where(outcome == UNKNOWN, np.nan, outcome)
-        """Each row's outcome, or its chance where that is estimated; NaN where unknown."""
+        self.context, self.pairs = context, pairs
+        self.rows, self.rules = context.rows, context.rules
+        self.current = self.rows.before_overrides
+        self.limits = limits_of(self.rules.tolerance)
         # In standard errors, with Bonferroni's correction for the number of comparisons.
         self._significant = -float(ndtri(_ALPHA / max(1, len(self.limits) * len(pairs.low))))
-        self.baseline = self.z_scores(split.seen, self.current[split.seen])
-        """The current policy's `z_scores` on the rows before the test part."""
+        self.baseline = self.z_scores(slice(None), self.current)
+        """The current policy's `z_scores`."""
         self.breached = self.outside(self.baseline)
         required = self._required_groups(alarmed)
         self.required: Bools = required[pairs.low] & required[pairs.high]
         """The pairs that must be shown to be within tolerance; others must not be shown outside."""
 
     @cached_property
+    def full_outlook(self) -> Outlook:
+        """For the history too."""
+        return Outlook.of(self.context)
+
+    @cached_property
+    def outlook(self) -> Outlook:
+        return self.full_outlook[len(self.context.history) :]
+
+    @cached_property
+    def rival(self) -> Bools:
+        """The decisions whose value a repair must keep: the current model's, at the set rate."""
+        if (rate := self.rules.selection_rate) is None:
+            return self.current
+        return self.outlook.score >= np.quantile(self.outlook.score, 1 - rate)
+
+    @cached_property
     def headline(self) -> list[Limit]:
         """The limits of the definition that the current policy is furthest from meeting."""
         worst = self.limits[self.baseline.min(axis=1).argmin()]
         return [limit for limit in self.limits if limit.definition is worst.definition]
+
+    @cached_property
+    def dispersion(self) -> float:
+        """How many times more the current policy's daily gaps vary than chance explains.
+
+        It goes by successive differences, less the largest, so that a lasting shift does not count.
+        """
+        starts = np.unique(self.rows.day, return_index=True)[1][-_DAYS:].tolist()
+        if len(starts) < _FEWEST_DAYS:
+            return 1.0
+        days = [slice(*ends) for ends in pairwise([*starts, len(self.rows)])]
+        daily = [self._claims(self.pairs.count(day, self.current[day]), 1) for day in days]
+        margins = np.array([day.margins * day.rooms for day in daily])
+        variances = np.array([(day.errors * day.rooms) ** 2 for day in daily])
+        steps = np.diff(margins, axis=0) ** 2 / (variances[1:] + variances[:-1])
+        found = float(np.sort(steps.mean(axis=1))[:-1].mean())
+        return found if found > 1 + 2 / np.sqrt(len(steps)) else 1.0
 
     def z_scores(self, part: slice, selected: Bools) -> Floats:
         """Margins in standard errors, with shape (limits, pairs)."""
@@ -111,78 +154,95 @@ class Gate:
         """The worst figure by the headline definition, among the required pairs."""
         return self.pairs.worst(self.headline, self.pairs.count(part, selected), self.required)
 
-    def trial(self, part: slice, selected: Bools, drawn: int, intended: float) -> Trial:
-        """`drawn` rows were decided by lot, and the share `intended` was meant to be selected."""
-        margins, errors, claims, headroom = [], [], [], True
-        objection = _degenerate(selected, drawn, intended)
-        counts, flipped = self.pairs.count(part, selected), selected != self.current[part]
-        flips = self.pairs.count(part, selected, flipped)
+    def fairness(self, part: slice, selected: Bools) -> Claims:
+        return self._claims(self.pairs.count(part, selected), self.dispersion)
+
+    def at_parity(self) -> Claims:
+        """The claims of a policy that selects each group alike, on all the rows."""
+        counts, errors = self.pairs.count(slice(None), self.current), []
         for limit in self.limits:
-            margin, error = self.pairs.margins(limit, counts)
-            spare = self.pairs.margins(limit.tightened(HEADROOM), counts)[0]
-            headroom &= bool((spare[self.required] >= 0).all())
-            if (z := margin / error).min() < -self._significant:
-                objection = objection or f"{self._claim(limit, int(z.argmin()))} is not met"
-            if len(worse := np.flatnonzero(self._worse(limit, counts, flips) & (spare < 0))):
-                objection = objection or f"it gets worse on {self._claim(limit, int(worse[0]))}"
-            margins += margin[self.required].tolist()
-            errors += error[self.required].tolist()
-            claims += [self._claim(limit, int(pair)) for pair in np.flatnonzero(self.required)]
-        critical_values = [self._critical] * len(margins)
-        if change := self.accuracy_change(part, selected):
-            critical_values.append(1.0)
-            margins.append(change[0] + self.rules.max_accuracy_loss)
-            errors.append(change[1])
-            claims.append(f"the limit of {self.rules.max_accuracy_loss:g} on lost accuracy")
-            if margins[-1] < float(ndtri(_ALPHA)) * errors[-1]:
-                objection = objection or f"accuracy falls by {-change[0]:.3f}, past its limit"
-        return Trial(
-            objection,
-            np.array(margins),
-            np.array(errors),
-            np.array(critical_values),
-            claims,
-            headroom,
+            rate, n = self._pooled_rate(limit, counts), METRICS[limit.metric](counts)[1]
+            variance = self.dispersion * rate * (1 - rate) / np.maximum(n, 0.01)
+            errors.append(self.pairs.standard_error(limit, variance)[self.required])
+        claims = self._claims(counts, 1)
+        return replace(
+            claims, margins=np.ones(len(claims.rooms)), errors=np.concatenate(errors) / claims.rooms
         )
 
-    def chance(self, trial: Trial, split: Split) -> float:
-        """From a trial on the choose part, the chance of passing a test of the split's size."""
-        variances = trial.errors**2 * self.split.choose_rows
-        return _chance(trial.margins, variances, trial.critical_values, split)
-
-    def rows_needed(self) -> int | None:
-        """How many more rows even a near-perfect policy needs; None where none would be enough."""
-        everything, margins, variances = slice(0, self.split.rows), [], []
-        counts = self.pairs.count(everything, self.current[everything])
+    def trial(self, part: slice, decided: Decided, intended: float) -> Trial:
+        """The policy was meant to select the share `intended`."""
+        selected, outside = decided.selected, None
+        fault = _degenerate(selected, decided.drawn, intended) or self._individual(part, selected)
+        counts = self.pairs.count(part, selected)
+        flips = self.pairs.count(part, selected, selected != self.current[part])
         for limit in self.limits:
-            hits, n = METRICS[limit.metric](counts)
-            rate = (hits.sum() + 1) / (n.sum() + 2)
-            if limit.metric == "selection_rate":
-                rate = self.rules.selection_rate or rate
-            variance = rate * (1 - rate) * self.split.rows / np.maximum(n, 1)
-            error = self.pairs.standard_error(limit, variance)[self.required]
-            margins.append(_EXPECTED_MARGIN * limit.margin(np.array(rate), np.array(rate)))
-            variances.append(error.max() ** 2)
-        steps = np.geomspace(100, self.rules.max_rows, 100).round(-2).astype(int).tolist()
-        for more in [0, *steps]:
-            split = self.split.grown(more, self.rules.max_rows)
-            chance = _chance(np.array(margins), np.array(variances), self._critical, split)
-            if chance >= WORTH_TESTING:
-                # Ask for 5% extra, since the next attempt estimates the need again.
-                return more and round(more + split.rows // 20, -2)
-        return None
+            z = np.divide(*self.pairs.margins(limit, counts)) / np.sqrt(self.dispersion)
+            if z.min() < -self._significant:
+                outside = outside or f"{self._claim(limit, int(z.argmin()))} is not met"
+            if len(worse := np.flatnonzero(self._worse(limit, counts, flips))):
+                fault = fault or f"it gets worse on {self._claim(limit, int(worse[0]))}"
+        guards, kept = self._guards(part, selected)
+        broken = (guard.broken for guard in guards if guard.z < ndtri(_ALPHA))
+        fairness = self._claims(counts, self.dispersion)
+        narrows = self._narrows(part, fairness, counts, flips)
+        fault = fault or next(broken, None)
+        return Trial(len(selected), fairness, guards, fault, outside, narrows, kept)
 
-    def accuracy(self, part: slice, selected: Bools) -> float | None:
-        right = np.where(selected, self.truth[part], 1 - self.truth[part])
-        return float(np.nanmean(right)) if np.isfinite(right).sum() >= SMALL_CELL else None
+    def _claims(self, counts: ConfusionCounts, dispersion: float) -> Claims:
+        found, names = [], []
+        for limit in self.limits:
+            margin, error = self.pairs.margins(limit, counts)
+            rate = np.full(len(margin), self._pooled_rate(limit, counts))
+            found.append(np.array([margin, error, limit.margin(rate, rate)])[:, self.required])
+            names += [self._claim(limit, int(pair)) for pair in np.flatnonzero(self.required)]
+        margins, errors, rooms = np.concatenate(found, axis=1)
+        return Claims(margins / rooms, errors * np.sqrt(dispersion) / rooms, rooms, names)
 
-    def accuracy_change(self, part: slice, selected: Bools) -> tuple[float, float] | None:
-        """The gain over the current policy and its standard error, from the same rows."""
-        gain = (selected.astype(float) - self.current[part]) * (2 * self.truth[part] - 1)
-        gain = gain[np.isfinite(gain)]
-        if len(gain) < SMALL_CELL:
+    def _pooled_rate(self, limit: Limit, counts: ConfusionCounts) -> float:
+        if limit.metric == "selection_rate" and self.rules.selection_rate:
+            return self.rules.selection_rate
+        hits, n = METRICS[limit.metric](counts)
+        return float((hits.sum() + 1) / (n.sum() + 2))
+
+    def _guards(self, part: slice, selected: Bools) -> tuple[tuple[Guard, ...], Measured | None]:
+        outlook, rival, allowed = self.outlook[part], self.rival[part], self.rules.max_value_loss
+        old, change = outlook.value(rival), outlook.value_change(selected, rival)
+        kept = None
+        if outlook.informative and old.value > 0:
+            loss = change.value / old.value
+            kept = Measured(1 + loss, float(np.hypot(change.error, loss * old.error)) / old.value)
+            claim = f"the limit of {allowed:.0%} on lost value"
+            broken = f"it keeps {kept.value:.0%} of the value, not {1 - allowed:.0%}"
+            guards = [Guard(claim, kept._replace(value=loss + allowed), broken)]
+        else:  # A coin keeps all of nothing, so here a repair has to show a value of its own.
+            own = Measured(old.value + change.value, outlook.value(selected).error)
+            guards = [Guard("being better than chance", own, "it is no better than chance", CLEAR)]
+        if outlook.has_outcomes:
+            gain = outlook.accuracy_change(selected, self.current[part])
+            allowed = self.rules.max_accuracy_loss
+            claim = f"the limit of {allowed:g} on lost accuracy"
+            broken = f"accuracy falls by {-gain.value:.3f}, past its limit of {allowed:g}"
+            guards.append(Guard(claim, gain._replace(value=gain.value + allowed), broken))
+        return tuple(guards), kept
+
+    def _narrows(
+        self, part: slice, new: Claims, counts: ConfusionCounts, flips: ConfusionCounts
+    ) -> bool:
+        old = self.fairness(part, self.current[part])
+        worst = int(old.margins.argmin())
+        errors = [self._fall(limit, counts, flips)[1][self.required] for limit in self.limits]
+        error = np.concatenate(errors)[worst] / old.rooms[worst]
+        gain = new.margins.min() - old.margins[worst]
+        return bool(old.margins[worst] < 0 and gain >= max(CLEAR * error, HEADROOM))
+
+    def _individual(self, part: slice, selected: Bools) -> str | None:
+        if (limit := self.rules.tolerance.individual_fairness) is None:
             return None
-        return float(gain.mean()), float(np.sqrt((gain.var() + 1 / len(gain)) / len(gain)))
+        check = individual_fairness(replace(self.rows.take(part), selected=selected), limit)
+        if check.figure is None or check.figure.value >= limit:
+            return None
+        share = check.figure.value
+        return f"similar people get similar decisions {share:.1%} of the time, not {limit:.1%}"
 
     def _required_groups(self, alarmed: Collection[Group]) -> Bools:
         """The groups in breach, their references, and the major groups of the same attributes.
@@ -210,7 +270,16 @@ class Gate:
         return required
 
     def _worse(self, limit: Limit, counts: ConfusionCounts, flips: ConfusionCounts) -> Bools:
-        """The pairs that are not required, have a significant gap, and see it widen significantly.
+        """The pairs that are not required, whose gap is significant, near its limit, and wider."""
+        fall, error = self._fall(limit, counts, flips)
+        behind = np.divide(*self.pairs.margins(limit.tightened(1), counts)) < -self._significant
+        near = self.pairs.margins(limit.tightened(HEADROOM), counts)[0] < 0
+        return (fall > self._significant * error) & behind & near & ~self.required
+
+    def _fall(
+        self, limit: Limit, counts: ConfusionCounts, flips: ConfusionCounts
+    ) -> tuple[Floats, Floats]:
+        """How far each margin lies below the current policy's, and the standard error of that.
 
         `flips` counts only the rows whose decision differs from the current policy's.
         """
@@ -218,26 +287,12 @@ class Gate:
         n, (gained, flipped) = np.maximum(metric(counts)[1], 1), metric(flips)
         change = (2 * gained - flipped) / n
         error = pairs.standard_error(limit, ((flipped + 1) / n - change**2) / n)
-        fall = limit.slope * change[pairs.high] - change[pairs.low]
-        behind = np.divide(*pairs.margins(limit.tightened(1), counts)) < -self._significant
-        return (fall > self._significant * error) & behind & ~self.required
+        return limit.slope * change[pairs.high] - change[pairs.low], error
 
     def _claim(self, limit: Limit, pair: int) -> str:
         pairs = self.pairs
         low, high = pairs.groups[pairs.low[pair]].label, pairs.groups[pairs.high[pair]].label
         return f"the {limit.definition.words} limit of {limit.value:g} for {low} against {high}"
-
-
-def _chance(
-    margins: Floats, variances: Floats, critical_values: Floats | float, split: Split
-) -> float:
-    """`variances` are those of a single row. The margins are themselves uncertain."""
-    if not split.test_rows or not split.choose_rows:
-        return 0.0
-    test = variances / split.test_rows
-    spread = np.sqrt(test + variances / split.choose_rows)
-    # Use only the two weakest claims. Their estimates are pessimistic, which offsets the rest.
-    return float(np.sort(ndtr((margins - critical_values * np.sqrt(test)) / spread))[:2].prod())
 
 
 def _degenerate(selected: Bools, drawn: int, intended: float) -> str | None:

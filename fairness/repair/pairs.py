@@ -15,6 +15,7 @@ from ..metrics.rates import SMALL_PERCENT, largest, may_be_reference
 from ..metrics.results import Estimate
 
 SMALL_SHARE = SMALL_PERCENT / 100
+ONE_GROUP = "No attribute has two groups of 2% or more of the rows, so no repair can be confirmed."
 
 
 class GroupPairs:
@@ -50,12 +51,20 @@ class GroupPairs:
         ]
         self.low, self.high = np.array(pairs, dtype=int).reshape(-1, 2).T
 
+    @property
+    def comparable(self) -> bool:
+        return bool((self.share >= SMALL_SHARE)[self.low].any())
+
     def count(
         self, part: slice, selected: Bools, weights: np.ndarray | None = None
     ) -> ConfusionCounts:
         """Each group's sums over a part of the rows, under the given decisions for that part."""
         slots = confusion_slots(selected, self._outcomes[part], self._cell[part])
         return ConfusionCounts.of(slots, weights, self._cell_count).merged(self._members)
+
+    def members(self, group: int) -> Bools:
+        """Whether each row is in the group."""
+        return self._members[[group]].toarray()[0, self._cell] > 0
 
     def margins(self, limit: Limit, counts: ConfusionCounts) -> tuple[Floats, Floats]:
         """Each pair's margin and its standard error, which follows Agresti and Caffo (2000)."""

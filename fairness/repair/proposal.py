@@ -6,6 +6,7 @@ from datetime import date
 from enum import StrEnum
 from typing import TYPE_CHECKING
 
+from ..errors import FairkeepError
 from ..metrics.results import Estimate, Group
 from ..mitigations.catalog import check_permitted
 from ..policy.parameters import Parameters
@@ -24,8 +25,13 @@ class Rules:
 
     tolerance: Tolerance = FOUR_FIFTHS
     remedies: tuple[str, ...] = ("reweighing",)
+    only: str | None = None
+    """The one remedy to try this time, where someone asked for it."""
     legal_basis: str | None = None
+    allow_scorecard: bool = False
+    """Whether a scorecard may take the place of the team's own estimator."""
     max_accuracy_loss: float = 0.02
+    max_value_loss: float = 0.1
     selection_rate: float | None = None
     """The share to select; by default, the share that the current policy selects."""
     bands: dict[str, tuple[float, ...]] = field(default_factory=dict)
@@ -41,6 +47,13 @@ class Rules:
 
     def __post_init__(self) -> None:
         check_permitted(self.remedies, self.legal_basis)
+        for name in ("max_accuracy_loss", "max_value_loss"):
+            if not 0 <= (loss := getattr(self, name)) <= 1:
+                raise FairkeepError(f"{name} must lie between 0 and 1, not {loss}")
+        if self.selection_rate is not None and not 0 < self.selection_rate < 1:
+            raise FairkeepError(
+                f"selection_rate is a share between 0 and 1, such as 0.3, not {self.selection_rate}"
+            )
 
 
 class RepairVerdict(StrEnum):
@@ -51,44 +64,22 @@ class RepairVerdict(StrEnum):
     NO_SAFE_REPAIR = "no_safe_repair"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Attempt:
-    """The record of one attempt, which later attempts on the same incident need."""
-
-    verdict: RepairVerdict
-    reasons: tuple[str, ...]
-    rows: int
-    """How many rows it could use."""
-    until: date | None
-    """The last day of those rows."""
-    rows_needed: int | None
-    """How many rows after `until` make another attempt worthwhile; None where rows won't help."""
-    tested: bool = False
-    """Whether the gate ran, which uses up part of its error rate and the rows up to `until`."""
-    inputs: str = ""
-    """A digest of the rules and the data, used to recognise a repeated call."""
-
-
-def worth_trying(attempts: Sequence[Attempt], new_rows: int) -> bool:
-    """Whether to call `repair` again, given the count of rows dated after the last `until`."""
-    return not attempts or new_rows >= (attempts[-1].rows_needed or 1)
-
-
 @dataclass(frozen=True)
 class Part:
-    """One of the three separate parts of the data."""
+    """The rows that were used for one purpose."""
 
     name: str
-    """`fit`, `choose` or `test`."""
-    first_day: date
-    last_day: date
+    """`fit`, `choose` or `test`; or `cross-fit`, for training data that served all three."""
+    first_day: date | None
+    last_day: date | None
+    """None for training data, which has no dates."""
     rows: int
     with_outcome: int
 
 
 @dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """A point of the fairness-accuracy chart, measured on the `choose` part."""
+    """One alternative, measured on rows whose outcomes it was not fitted on."""
 
     method: str
     """A mitigation's name, or `current`, or `unmitigated` for a plain refit."""
@@ -102,7 +93,89 @@ class Candidate:
     on_frontier: bool = False
     chosen: bool = False
     objection: str | None = None
-    """Why it could not be chosen."""
+    """Why it was set aside."""
+    value_kept: float | None = None
+    """Its value, as a share of the current policy's."""
+    variant: str = ""
+    """The features that it drops, the attributes that it reads and its hyperparameters."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchRecord:
+    """Every alternative that one search tried, and what it asked of them."""
+
+    candidates: tuple[Candidate, ...]
+    shortlist: tuple[int, ...]
+    """The places of the candidates that went on to the test."""
+    definition: Definition
+    limit: float
+    max_value_loss: float
+    max_accuracy_loss: float
+    parts: tuple[Part, ...]
+    folds: int
+    """Of the cross-fitting; 1 where all outcomes to learn from came from earlier rows."""
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProofStep:
+    """The evidence for a frozen candidate, up to one day."""
+
+    day: date
+    rows: int
+    progress: float
+    """The share of the evidence that a proposal needs."""
+    figure: Estimate | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shadow:
+    """Frozen candidates that score each night's rows, and decide nothing."""
+
+    after: int
+    """The last place in the order of rows that was used to choose them."""
+    level: float
+    """The chance of a false proof that they are allowed together."""
+    rules: str
+    """A digest of what they were chosen under."""
+    only: str | None
+    """The one remedy that someone asked for."""
+    searched_rows: int
+    """How many rows since the change there were at the latest search."""
+    partial: bool
+    """That search had enough rows, and found nothing that looks provable."""
+    policies: tuple[str, ...] = ()
+    """Their hashes, which the caller fills in when it has saved them."""
+    leader: Candidate | None = None
+    steps: tuple[ProofStep, ...] = ()
+    """The leader's evidence."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attempt:
+    """The record of one attempt, which later attempts on the same incident need."""
+
+    verdict: RepairVerdict
+    reasons: tuple[str, ...]
+    rows: int
+    """How many rows since the change it could use."""
+    until: date | None
+    """The last day of those rows."""
+    rows_needed: int | None
+    """How many more rows make another attempt worthwhile; None where rows won't help."""
+    tested: bool = False
+    """Whether it began a test, which uses up part of the gate's error rate."""
+    inputs: str = ""
+    """A digest of the rules and the data, used to recognise a repeated call."""
+    search: SearchRecord | None = None
+    """Where it fitted candidates."""
+    shadow: Shadow | None = None
+    """Where a proof is under way."""
+
+
+def worth_trying(attempts: Sequence[Attempt], new_rows: int) -> bool:
+    """Whether to call `repair` again, given the rows and outcomes that came since the last call."""
+    return not attempts or new_rows >= (attempts[-1].rows_needed or 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,6 +188,14 @@ class HeldOut:
     accuracy: Estimate | None = None
     calibration_error: float | None
     """Mean score minus the share of favorable outcomes, where scores are probabilities."""
+    good: float | None = None
+    bad: float | None = None
+    """The selected people's favorable and other outcomes. One not yet seen counts by its chance."""
+    auc: float | None = None
+
+    @property
+    def bad_rate(self) -> float | None:
+        return None if self.good is None or self.bad is None else self.bad / (self.good + self.bad)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,6 +210,24 @@ class GroupEffect:
     gained: int
     """Decisions that flip to favorable."""
     lost: int
+    gained_good: float | None = None
+    lost_good: float | None = None
+    """The share of favorable outcomes among those swapped in, and among those swapped out."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Value:
+    """The favorable-outcome rate among the selected, less that among everyone."""
+
+    kept: Estimate | None
+    """The new policy's, as a share of the current one's; None where that has no clear value."""
+    least_kept: float
+    before: Estimate | None
+    after: float | None
+    base_rate: float | None
+    """These three are None where the score stands in for outcomes, since there are none."""
+    seen: float
+    """The share of the changed decisions whose outcome is known."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +263,8 @@ class Importance:
     before: float
     """From a scorecard that imitates the logged decisions, where their model is not at hand."""
     after: float
+    share_of_repair: float | None = None
+    """Where the repair leans on it as a proxy: how much of the gain goes when it is shuffled."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,19 +299,29 @@ class Report:
     """Empty where the model is unchanged."""
     notes: tuple[str, ...]
     """Side effects and limits, a sentence each."""
+    value: Value | None = None
+    partial: bool = False
+    """It clearly narrows the gap, but is not shown to be within tolerance."""
+    steps: tuple[ProofStep, ...] = ()
+    """How the evidence grew in shadow."""
+
+    @property
+    def proxies(self) -> tuple[Importance, ...]:
+        return tuple(one for one in self.importances if one.share_of_repair)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Repair:
-    """The result of one call of `repair`."""
+    """The result of one call of `repair` or `search`."""
 
     attempt: Attempt
-    """Store it, unless it is `repeated`, and pass it to later calls."""
+    """Store it, unless it is `repeated`, and pass it to later calls of `repair`."""
     repeated: bool = False
     """Nothing has changed since the last attempt, and this is its result again."""
-    candidates: tuple[Candidate, ...] = ()
     policy: "Policy | None" = None
     report: Report | None = None
+    frozen: "tuple[Policy, ...]" = ()
+    """The policies of the attempt's shadow, which the next call needs."""
 
     @property
     def verdict(self) -> RepairVerdict:
@@ -221,5 +332,6 @@ class Repair:
         return self.attempt.reasons
 
     @property
-    def rows_needed(self) -> int | None:
-        return self.attempt.rows_needed if self.verdict is RepairVerdict.WAITING else None
+    def candidates(self) -> tuple[Candidate, ...]:
+        record = self.report or self.attempt.search
+        return record.candidates if record else ()

@@ -1,7 +1,7 @@
 """Writes the report on a policy that has passed the gate."""
 
 from collections.abc import Iterator, Sequence
-from datetime import date
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -15,13 +15,12 @@ from ..mitigations.catalog import MITIGATIONS
 from ..policy.parameters import Parameters
 from ..policy.policy import Policy
 from .candidates import Decided
-from .choice import Contender
-from .gate import Gate
+from .gate import Gate, Trial
 from .importance import importances
 from .pairs import SMALL_SHARE
-from .proposal import BacktestPeriod, Candidate, CheckResult, GroupEffect, HeldOut, Report
-from .reject_inference import ACCEPTED_ONLY
-from .training_context import TrainingContext
+from .proof import Standard
+from .proposal import BacktestPeriod, CheckResult, GroupEffect, HeldOut, Report, SearchRecord, Value
+from .value import Measured, auc
 
 _PERIODS = 4
 _LEVELLING_GAIN = 0.002
@@ -29,118 +28,171 @@ _NOTABLE = 0.02
 
 
 def write_report(
-    context: TrainingContext,
     gate: Gate,
-    chosen: Contender,
+    test: slice,
+    policy: Policy,
     decided: Decided,
-    candidates: tuple[Candidate, ...],
-    previous: Policy | None,
-    since: date | None,
-    failures: Sequence[str],
+    trial: Trial,
+    standard: Standard,
+    search: SearchRecord,
+    place: int,
+    *,
+    partial: bool,
 ) -> Report:
-    """`decided` holds the policy's decisions on the test part."""
-    policy, test = chosen.fitted.policy, gate.split.test
-    rows = context.rows.take(test)
-    overall, *groups = _group_effects(context, gate, decided, policy)
-    change = gate.accuracy_change(test, decided.selected)
-    reach = 0.0 if change is None else intervals.Z95 * change[1]
-    levelled = _levelled_down(gate, decided.selected)
+    """`decided` and `trial` are of the `test` rows; `place` is among the search's candidates."""
+    overall, *groups = _group_effects(gate, test, decided, policy)
+    outlook, levelled = gate.outlook[test], _levelled_down(gate, test, decided.selected)
     shown = tuple(result for result in groups if result.n >= SMALL_CELL)
-    notes = [
-        *_side_effects(shown),
-        *_caveats(context, gate, policy, decided),
-        *context.notes,
-        *failures,
-    ]
+    value = _value(gate, test, decided.selected, trial)
+    notes = [*_side_effects(shown), *_caveats(gate, test, policy, decided, value), *search.notes]
     if levelled:
         notes.insert(0, f"Levelling down: the gap closes, but {levelled.label} gains nothing.")
     if hidden := len(groups) - len(shown):
         notes.append(f"{hidden:,} groups with under {SMALL_CELL} held-out rows are not shown.")
-    refitted = MITIGATIONS[policy.method].refits
+    features = importances(gate, test, policy) if MITIGATIONS[policy.method].refits else ()
+    proxies = " and ".join(f'"{one.feature}"' for one in features if one.share_of_repair)
+    change = outlook.accuracy_change(decided.selected, gate.current[test])
     return Report(
         method=policy.method,
         strength=policy.strength,
-        why=_why(gate, chosen, candidates),
+        why=_why(policy, trial, search, place, partial, standard.nightly, proxies),
         needs_attribute=bool(policy.attributes),
         legal_basis=gate.rules.legal_basis if policy.attributes else None,
         randomised=policy.randomised,
-        since=since,
-        parts=gate.split.parts(context.rows),
-        confidence=1 - gate.level,
-        before=previous.parameters if previous else Parameters(),
+        since=None,
+        parts=search.parts,
+        confidence=1 - standard.level,
+        before=Parameters(),
         after=policy.parameters,
-        definition=gate.headline[0].definition,
-        checks=tuple(_checks(gate, decided.selected)),
+        definition=search.definition,
+        checks=tuple(_checks(gate, test, decided.selected, partial)),
         overall=overall,
         groups=shown,
-        accuracy_change=change and Estimate(change[0], change[0] - reach, change[0] + reach),
+        accuracy_change=_estimate(change) if outlook.has_outcomes else None,
         levelling_down=levelled is not None,
-        candidates=candidates,
-        periods=tuple(_periods(context, gate, chosen, decided)),
-        importances=importances(rows, gate.current[test], context.base, policy) if refitted else (),
+        candidates=tuple(
+            replace(one, chosen=at == place, objection=_RUNNER_UP if at != place else None)
+            if at in search.shortlist
+            else one
+            for at, one in enumerate(search.candidates)
+        ),
+        periods=tuple(_periods(gate, test, decided.selected)) if standard.nightly else (),
+        importances=features,
         notes=tuple(notes),
+        value=value,
+        partial=partial,
     )
 
 
-def _why(gate: Gate, chosen: Contender, candidates: Sequence[Candidate]) -> str:
-    policy = chosen.fitted.policy
-    tried = [c for c in candidates if c.strength is not None]
-    strength = f"Strength {policy.strength:g}"
-    if len(tried) == 1:
-        choice = "It was the only candidate."
-    elif not chosen.comfortable:
-        choice = f"{strength} was the likeliest of {len(tried)} candidates to pass the test."
-    else:
-        choice = f"{strength} is the mildest that met the tolerance with room to spare."
-        if len({c.method for c in tried}) > 1:
-            choice += (
-                " Among the remedies that did, Fairkeep prefers those that read fewer protected "
-                "attributes, then those that draw no lots, then the most accurate."
-            )
-    return (
-        f'The remedy "{policy.method}" {MITIGATIONS[policy.method].summary}. {choice} It passed '
-        f"the test on {gate.split.test_rows:,} decisions that played no part in choosing it."
+_RUNNER_UP = "it was tested in shadow too, and another did better there"
+
+
+def _why(
+    policy: Policy,
+    trial: Trial,
+    search: SearchRecord,
+    place: int,
+    partial: bool,
+    nightly: bool,
+    proxies: str,
+) -> str:
+    name = f'The remedy "{policy.method}" {MITIGATIONS[policy.method].summary}'
+    if policy.strength == 0 and MITIGATIONS[policy.method].refits:
+        name = f'A plain fit, which is "{policy.method}" at strength 0, needs no mitigation'
+    rows = (
+        f"{trial.rows:,} later decisions that it scored in shadow"
+        if nightly
+        else f"{trial.rows:,} rows, each scored by a fit that had not seen it"
+    )
+    finding = f"was proved within tolerance on {rows}"
+    if partial:
+        finding = (
+            f"clearly narrows the gap on {rows}, but is not shown to meet {trial.fairness.weakest}"
+        )
+    variant = search.candidates[place].variant
+    sentences = [
+        "This repair is partial." if partial else "",
+        f"{name}.",
+        f"Strength {policy.strength:g}{variant and f' ({variant})'}, one of "
+        f"{len(search.candidates) - 1} candidates, {finding}.",
+        f"It keeps {trial.kept.value:.0%} of the model's value." if trial.kept else "",
+        proxies and f"It works by leaning on {proxies} as a proxy for the group.",
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def _estimate(measured: Measured) -> Estimate:
+    reach = intervals.Z95 * measured.error
+    return Estimate(measured.value, measured.value - reach, measured.value + reach)
+
+
+def _value(gate: Gate, test: slice, selected: Bools, trial: Trial) -> Value:
+    outlook, rival = gate.outlook[test], gate.rival[test]
+    changed = outlook.outcome[selected != rival]
+    value = Value(
+        kept=trial.kept and _estimate(trial.kept),
+        least_kept=1 - gate.rules.max_value_loss,
+        before=None,
+        after=None,
+        base_rate=None,
+        seen=float(np.isfinite(changed).mean()) if len(changed) else 1.0,
+    )
+    if not outlook.has_outcomes:
+        return value
+    before = outlook.value(rival)
+    return replace(
+        value,
+        before=_estimate(before),
+        after=before.value + outlook.value_change(selected, rival).value,
+        base_rate=float(outlook.outcomes(rival, rival).mean()),
     )
 
 
-def _group_effects(
-    context: TrainingContext, gate: Gate, new: Decided, policy: Policy
-) -> list[GroupEffect]:
+def _group_effects(gate: Gate, test: slice, new: Decided, policy: Policy) -> list[GroupEffect]:
     """Everyone together, then each group."""
-    pairs, test = gate.pairs, gate.split.test
-    old, outcomes = gate.current[test], outcome_codes(context.rows)[test]
+    context, pairs, outlook = gate.context, gate.pairs, gate.outlook[test]
+    old, codes = gate.current[test], outcome_codes(gate.rows)[test]
+    outcomes = outlook.outcomes(new.selected, old)
+    members = [slice(None), *(pairs.members(group)[test] for group in range(len(pairs.groups)))]
 
     def count(selected: Bools, weights: np.ndarray | None = None) -> ConfusionCounts:
-        everyone = ConfusionCounts.of(confusion_slots(selected, outcomes), weights)
+        everyone = ConfusionCounts.of(confusion_slots(selected, codes), weights)
         return ConfusionCounts(
             np.vstack([everyone.table, pairs.count(test, selected, weights).table])
         )
 
-    def figures(selected: Bools, scores: Floats | None) -> list[HeldOut]:
-        counts, error = count(selected), np.full(len(pairs.groups) + 1, np.nan)
+    def favorable(among: Bools) -> list[tuple[float, float] | None]:
+        """Each group's favorable outcomes and people `among` some rows, unless those are few."""
+        sums = zip(count(among, outcomes).selected, count(among).selected, strict=True)
+        shown = outlook.has_outcomes
+        return [(float(good), float(n)) if shown and n >= SMALL_CELL else None for good, n in sums]
+
+    def figures(selected: Bools, scores: Floats | None, ranking: Floats) -> list[HeldOut]:
+        counts, error = count(selected), np.full(len(members), np.nan)
         # Among accepted people alone, error rates would say nothing about the policy.
         names = ["selection_rate"] + ([] if context.accepted_only else ["tpr", "fpr", "accuracy"])
         rates = {name: intervals.rate(*METRICS[name](counts)) for name in names}
         if not (context.accepted_only or scores is None or ((scores < 0) | (scores > 1)).any()):
-            scored, predicted = (
-                count(selected, w) for w in (np.isfinite(scores), np.nan_to_num(scores))
-            )
-            error = intervals.divide(predicted.known - scored.positives, scored.known)
+            error = intervals.divide(count(selected, scores).known - counts.positives, counts.known)
         return [
             HeldOut(
                 **{name: bounds.estimate(at) for name, bounds in rates.items()},
                 calibration_error=float(error[at]) if np.isfinite(error[at]) else None,
+                good=sums and sums[0],
+                bad=sums and sums[1] - sums[0],
+                auc=sums and auc(ranking[rows], outcomes[rows]),
             )
-            for at in range(len(error))
+            for at, (rows, sums) in enumerate(zip(members, favorable(selected), strict=True))
         ]
 
-    logged = None if context.rows.score is None else context.rows.score[test]
+    logged = None if gate.rows.score is None else gate.rows.score[test]
     if logged is not None and context.base.low_is_favorable:
         logged = 1 - logged
-    before = figures(old, logged)
-    after = figures(new.selected, 1 - new.scores if policy.low_is_favorable else new.scores)
-    n, flips = count(old).total, count(new.selected, new.selected != old)
-    gained, lost = flips.selected, flips.total - flips.selected
+    scores = 1 - new.scores if policy.low_is_favorable else new.scores
+    before, after = figures(old, logged, outlook.score), figures(new.selected, scores, scores)
+    swaps = new.selected & ~old, old & ~new.selected
+    n, (gained, lost) = count(old).total, (count(swap).selected for swap in swaps)
+    good_in, good_out = ([s and s[0] / s[1] for s in favorable(swap)] for swap in swaps)
     return [
         GroupEffect(
             group=group,
@@ -149,14 +201,16 @@ def _group_effects(
             after=after[at],
             gained=int(gained[at]),
             lost=int(lost[at]),
+            gained_good=good_in[at],
+            lost_good=good_out[at],
         )
         for at, group in enumerate([Group({}), *pairs.groups])
     ]
 
 
-def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
+def _checks(gate: Gate, test: slice, selected: Bools, partial: bool) -> Iterator[CheckResult]:
     """Over the groups that are large enough to be references; smaller ones would be noise."""
-    pairs, test = gate.pairs, gate.split.test
+    pairs = gate.pairs
     before, after = pairs.count(test, gate.current[test]), pairs.count(test, selected)
     for definition, value in gate.rules.tolerance.limits.items():
         limits = limits_for(definition, value)
@@ -170,18 +224,14 @@ def _checks(gate: Gate, selected: Bools) -> Iterator[CheckResult]:
                     limit=value,
                     before=pairs.worst(limits, before, among),
                     after=pairs.worst(limits, after, among),
-                    confirmed=bool(gate.required[among].all()),
+                    confirmed=not partial and bool(gate.required[among].all()),
                 )
 
 
-def _periods(
-    context: TrainingContext, gate: Gate, chosen: Contender, decided: Decided
-) -> Iterator[BacktestPeriod]:
-    split, days = gate.split, context.rows.day
-    start = split.choose.start
-    selected = np.concatenate([chosen.fitted.decided.selected, decided.selected])
-    marks = np.linspace(start, split.rows, _PERIODS, endpoint=False).astype(int)
-    edges = np.unique([*np.maximum(days.searchsorted(days[marks]), start), split.rows])
+def _periods(gate: Gate, test: slice, selected: Bools) -> Iterator[BacktestPeriod]:
+    days, start = gate.rows.day, test.start
+    marks = np.linspace(start, test.stop, _PERIODS, endpoint=False).astype(int)
+    edges = np.unique([*np.maximum(days.searchsorted(days[marks]), start), test.stop])
     for first, end in pairwise(edges.tolist()):
         part = slice(first, end)
         before, after = (
@@ -193,9 +243,9 @@ def _periods(
         )
 
 
-def _levelled_down(gate: Gate, selected: Bools) -> Group | None:
+def _levelled_down(gate: Gate, test: slice, selected: Bools) -> Group | None:
     """A group in breach whose rate does not rise, so that only others' losses close its gap."""
-    pairs, test, metric = gate.pairs, gate.split.test, METRICS[gate.headline[0].metric]
+    pairs, metric = gate.pairs, METRICS[gate.headline[0].metric]
     (before, n), (after, _) = (metric(pairs.count(test, d)) for d in (gate.current[test], selected))
     no_gain = (after - before <= _LEVELLING_GAIN * n) & (pairs.share >= SMALL_SHARE)
     return next((pairs.groups[g] for g in pairs.low[gate.breached] if no_gain[g]), None)
@@ -223,16 +273,23 @@ def _side_effects(results: Sequence[GroupEffect]) -> Iterator[str]:
 
 
 def _caveats(
-    context: TrainingContext, gate: Gate, policy: Policy, decided: Decided
+    gate: Gate, test: slice, policy: Policy, decided: Decided, value: Value
 ) -> Iterator[str]:
     """Notes on what the figures do not show."""
-    rows, test = context.rows, gate.split.test
-    if gate.accuracy_change(test, decided.selected) is None:
-        yield "Accuracy was not tested, since no matured outcomes could be used."
-    elif context.accepted_only:
-        yield ACCEPTED_ONLY
+    rows = gate.rows
+    if value.before is None:
+        yield "With no outcomes, accuracy was not tested, and value is judged by the score."
+    elif value.seen < 0.9:
+        cause = "exist only for people who were accepted" if gate.context.accepted_only else "lag"
+        yield (
+            f"Outcomes {cause}, so {1 - value.seen:.0%} of the changed decisions have none. Those "
+            "swapped in count as no better than the current score implies, and those swapped out "
+            "as no worse. Value, accuracy, AUC and the counts of outcomes rest on that."
+        )
     else:
-        yield "Accuracy is measured against recorded outcomes, which may themselves be biased."
+        yield "Value and accuracy go by recorded outcomes, which may themselves be biased."
+    if value.kept is None:
+        yield "The current model has no clear value, so this one had to show a value of its own."
     if overridden := int((rows.selected[test] != gate.current[test]).sum()):
         yield (
             f"People overrode {overridden:,} held-out recommendations. These figures are of "

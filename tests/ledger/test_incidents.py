@@ -281,7 +281,7 @@ def test_retraining_tries_again_once_rows_or_outcomes_come_even_on_the_same_day(
     employer.configure(monitor=apart)
     employer.work(7)
     employer.work(10, n=4000, test_drop=0.35)
-    assert "0 decisions with matured outcomes" in employer.night().retraining
+    assert "needs 200 matured outcomes" in employer.night().retraining
     entries = employer.record.entries
     employer.night()
     assert employer.record.entries == entries

@@ -193,7 +193,7 @@ def test_a_smoke_test_makes_nothing_live_and_a_shared_rollout_is_judged_on_its_o
 
 def test_a_live_policy_that_leaves_the_logs_is_missed(proposed, receiver):
     approve(proposed.monitor, "hiring-c1", ANN)
-    proposed.work(1, edit=deciding(load_policy(proposed.monitor.policies), 2000), test_drop=0.35)
+    proposed.work(1, 200, deciding(load_policy(proposed.monitor.policies), 200), test_drop=0.35)
     proposed.work(1, test_drop=0.35)
     proposed.night()
     assert "hiring-c1 went live, but made none of the decisions" in str(receiver.accepted)
@@ -353,4 +353,4 @@ def test_retraining_takes_its_alarm_from_the_ledger(proposed):
     [alarm] = read_figures(proposed.monitor).watch.open_alarms
     (proposed.monitor.folder / "figures.json").write_text("damaged")
     job = plan(proposed.monitor, RetrainRequest("analyst", "Again."))
-    assert (job.onset, job.alarmed) == (alarm.onset, (alarm.reference, alarm.group))
+    assert (job.since, job.alarmed) == (alarm.onset, (alarm.reference, alarm.group))

@@ -138,3 +138,16 @@ def test_the_scorecard_learns_bends_text_and_gaps_and_names_no_rare_value():
     assert abs(model.score(features) - chance).mean() < 0.02
     respelt = features.assign(job=np.char.upper(job), x=features["x"].astype(str).fillna("N/A"))
     assert np.allclose(model.score(respelt), model.score(features))
+
+
+@pytest.mark.parametrize(
+    "method", ["reweighing", "relabelling", "reductions", "covariance_penalty", "adversarial"]
+)
+def test_labels_from_history_close_a_gap_that_only_the_present_has(method):
+    world = World(test_drop=0.4, label_bias=0)
+    now = logged(4000, world, seed=1, outcome=np.full(4000, -1, np.int8))
+    rows = logged(8000, World(label_bias=0)).followed_by(now)
+    training = Training(rows=rows, history=8000, limits=limits_of(FOUR_FIFTHS), selection_rate=0.3)
+    fit, people = Fitter(training, now, fitter().base), crowd(world, 40_000)
+    assert ratio(fit(CandidateSpec(UNMITIGATED, 0)).policy.decide(people), people["group"]) < 0.75
+    assert max(ratio(p.decide(people), people["group"]) for p in sweep(fit, method)) > 0.88

@@ -108,3 +108,14 @@ def test_tiny_tied_and_one_class_groups_still_get_a_monotone_rule(rows, constrai
 def test_bad_input_is_refused(change, cause):
     with pytest.raises(FairkeepError, match=cause):
         fit_thresholds(**{"scores": [0.1, 0.9], "groups": ["a", "b"], "labels": [0, 1]} | change)
+
+
+@pytest.mark.parametrize("common", [False, True])
+def test_a_rare_outcome_asks_for_a_selection_rate(common):
+    rng = np.random.default_rng(0)
+    scores, groups = rng.uniform(size=20_000), rng.choice(["a", "b"], 20_000)
+    labels = rng.uniform(size=20_000) < (1 - 0.1 * (1 - scores) if common else 0.1 * scores)
+    with pytest.raises(ValueError, match="give selection_rate"):
+        fit_thresholds(scores, groups, labels)
+    fitted = fit_thresholds(scores, groups, labels, selection_rate=0.2)
+    assert fitted.decide(scores, groups).mean() == pytest.approx(0.2, abs=0.01)

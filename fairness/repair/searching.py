@@ -1,0 +1,243 @@
+"""Finds a first mitigation in training data, through the same candidates and gate as a repair.
+
+A training set does not grow, so nothing waits in shadow. Every row is decided by a fit that has not
+seen it, and the gate's error rate is shared among all the candidates.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, ParameterGrid
+
+from ..counting import column
+from ..data import Decisions, Executor, Missing
+from ..errors import FairkeepError
+from ..groupings import MOST_VALUES
+from ..labels import as_favorable, as_groups, label_key
+from ..mitigations.catalog import MITIGATIONS
+from ..mitigations.preprocessing import ranked_proxies
+from ..mitigations.training import Training
+from ..numbers import as_numbers
+from ..tolerance import FOUR_FIFTHS, Tolerance
+from .candidates import UNMITIGATED, CandidateSpec, CrossFitter, FitFailure, Fitted
+from .choice import Alternatives, Contender
+from .gate import Gate
+from .pairs import ONE_GROUP, GroupPairs
+from .proof import Standard
+from .proposal import Attempt, Part, Repair, RepairVerdict, Rules
+from .reporting import write_report
+from .training_context import FEWEST_OUTCOMES, TrainingContext, assess, has_outcome
+
+REMEDIES = ("reweighing", "reductions", "drop_proxies", "covariance_penalty")
+_MOST_SETTINGS = 50
+_DROPPED_ALONE = 5
+
+
+def search(
+    frame: pd.DataFrame,
+    groups: str | Sequence[str],
+    outcome: str,
+    favorable_outcome: object,
+    features: Sequence[str],
+    selection_rate: float | None = None,
+    estimator: Any = None,
+    *,
+    unfavorable_outcome: object = None,
+    remedies: Sequence[str] | None = None,
+    tolerance: Tolerance = FOUR_FIFTHS,
+    max_value_loss: float = Rules.max_value_loss,
+    max_accuracy_loss: float = Rules.max_accuracy_loss,
+    legal_basis: str | None = None,
+    allow_scorecard: bool = False,
+    id: str | None = None,
+    person: str | None = None,
+    bands: Mapping[str, Sequence[float]] | None = None,
+    missing: Sequence[str] | None = None,
+    executor: Executor = map,
+) -> Repair:
+    """Every alternative to a plain model of the outcome, and the best that passes the gate.
+
+    The result has `candidates`, `reasons`, and a `policy` and `report` that are None where nothing
+    passed; `report.partial` marks a policy that only narrows the gap. `selection_rate` is the share
+    to select, by default that of favorable outcomes. `estimator` is an unfitted classifier in place
+    of the scorecard; of a `GridSearchCV`, every point of the grid is searched. A policy that draws
+    lots does so by the column `id`. The other arguments are those of `audit` and of a monitor.
+    """
+    if remedies is None:
+        scorecard = estimator is None or allow_scorecard
+        remedies = [name for name in REMEDIES if scorecard or not MITIGATIONS[name].scorecard_only]
+    rules = Rules(
+        tolerance=tolerance,
+        remedies=_names(remedies),
+        legal_basis=legal_basis,
+        allow_scorecard=allow_scorecard,
+        max_accuracy_loss=max_accuracy_loss,
+        max_value_loss=max_value_loss,
+        selection_rate=selection_rate,
+        bands={name: tuple(edges) for name, edges in (bands or {}).items()},
+        missing=None if missing is None else tuple(missing),
+        id_column=id or "id",
+    )
+    if label_key(outcome) in map(label_key, _names(features)):
+        raise FairkeepError(f"{outcome!r} is the outcome; remove it from the features")
+    outcomes = as_favorable(
+        column(frame, outcome),
+        favorable_outcome,
+        unfavorable_outcome,
+        column=outcome,
+        missing=missing,
+        each=True,
+    )
+    rows = Decisions(
+        day=np.zeros(len(frame), dtype="datetime64[D]"),
+        groups=_attributes(frame, _names(groups), rules),
+        selected=np.zeros(len(frame), dtype=bool),
+        outcome=outcomes,
+        id=np.arange(len(frame)).astype(object),
+        person=None if person is None else column(frame, person).to_numpy(dtype=object),
+        features=pd.DataFrame(
+            {name: _feature(column(frame, name), rules.missing) for name in _names(features)},
+            index=pd.RangeIndex(len(frame)),
+        ),
+    )
+    return _search(rows, rules, estimator, executor)
+
+
+def _search(rows: Decisions, rules: Rules, estimator: Any, executor: Executor) -> Repair:
+    estimator, grid = _grid(estimator)
+    context = assess(rows, rules, estimator=estimator)
+    fitter, plain = _plain_model(context, grid, executor)
+    # The plain model stands where a repair has the current policy, and its rate is the one kept.
+    rows = replace(context.rows, selected=plain.decided.selected, score=plain.decided.scores)
+    rules = replace(rules, selection_rate=None)
+    context = replace(assess(rows, rules, estimator=estimator), notes=context.notes)
+    if not context.methods:
+        raise FairkeepError(" ".join(context.obstacles))
+    if not (pairs := GroupPairs(rows)).comparable:
+        raise FairkeepError(ONE_GROUP)
+
+    gate, everyone = Gate(context, pairs), slice(0, len(rows))
+    found = Alternatives(gate, everyone, executor)
+    found.search(_specs(found, fitter.whole.training, grid), bracket=False)
+    standard = Standard(rules.error_rate / max(len(found.contenders), 1), nightly=False)
+    best, partial = _best(found.contenders, standard)
+    part = Part("cross-fit", None, None, len(rows), int(has_outcome(rows).sum()))
+    record = replace(found.record([best] if best else []), parts=(part,))
+    policy = report = None
+    if best:
+        policy, [place] = found.policy(best), record.shortlist
+        if policy.model is None:  # It sets thresholds on the plain model's score.
+            policy = replace(policy, model=fitter.policy(plain).model, score_column=None)
+        evidence = best.fitted.decided, best.trial, standard, record, place
+        report = write_report(gate, everyone, policy, *evidence, partial=partial)
+    attempt = Attempt(
+        verdict=RepairVerdict.PROPOSED if report else RepairVerdict.NO_SAFE_REPAIR,
+        reasons=(report.why,) if report else tuple(found.why_none()),
+        rows=len(rows),
+        until=None,
+        rows_needed=None,
+        search=record,
+    )
+    return Repair(attempt=attempt, policy=policy, report=report)
+
+
+def _grid(estimator: Any) -> tuple[Any, list[dict[str, Any]]]:
+    """The estimator to fit, and each set of hyperparameters to try."""
+    if not isinstance(estimator, GridSearchCV):
+        return estimator, [{}]
+    inner: Any = clone(estimator.estimator)
+    try:
+        grid = list(ParameterGrid(estimator.param_grid))
+        for settings in grid:
+            inner.set_params(**settings)
+    except (TypeError, ValueError) as error:
+        raise FairkeepError(f"the estimator's grid is not valid: {error}") from None
+    if len(grid) > _MOST_SETTINGS:
+        raise FairkeepError(
+            f"the estimator's grid has {len(grid):,} points, and each is fitted about 100 times; "
+            f"keep at most {_MOST_SETTINGS}"
+        )
+    return estimator.estimator, grid
+
+
+def _plain_model(
+    context: TrainingContext, grid: list[dict[str, Any]], executor: Executor
+) -> tuple[CrossFitter, Fitted]:
+    """The most valuable model with no mitigation, which is what the team would otherwise use."""
+    rows, known = context.rows, has_outcome(context.rows)
+    if not len(rows.features.columns):
+        raise FairkeepError("name at least one feature that is not a protected attribute")
+    if known.sum() < FEWEST_OUTCOMES:
+        raise FairkeepError(f"a search needs {FEWEST_OUTCOMES} outcomes, and has {known.sum()}")
+    favorable = rows.outcome == 1
+    training = Training(
+        rows=rows,
+        limits=[],
+        selection_rate=context.rules.selection_rate or float(favorable[known].mean()),
+        missing=context.rules.missing,
+        estimator=context.estimator,
+    )
+    fitter = CrossFitter.of(training, rows, context.base)
+    done = list(executor(fitter, [CandidateSpec(UNMITIGATED, 0, settings=one) for one in grid]))
+    fitted = [one for one in done if isinstance(one, Fitted)]
+    if not fitted:
+        raise FairkeepError(next(one.message for one in done if isinstance(one, FitFailure)))
+    return fitter, max(fitted, key=lambda one: int(favorable[one.decided.selected].sum()))
+
+
+def _specs(
+    found: Alternatives, training: Training, grid: list[dict[str, Any]]
+) -> list[CandidateSpec]:
+    """The usual ones, with the features to drop named, at each point of the grid."""
+    specs = [spec for spec in found.usual_specs() if spec.method != "drop_proxies"]
+    if "drop_proxies" in found.methods:
+        ranked = ranked_proxies(training)
+        dropped = [(name,) for name in ranked[:_DROPPED_ALONE]]
+        dropped += [tuple(ranked[: int(n)]) for n in MITIGATIONS["drop_proxies"].strengths]
+        specs += [
+            CandidateSpec("drop_proxies", len(names), without=names)
+            for names in dict.fromkeys(dropped)
+            if len(names) < len(ranked)
+        ]
+
+    def tuned(spec: CandidateSpec) -> bool:
+        mitigation = MITIGATIONS.get(spec.method)
+        return mitigation is None or (mitigation.refits and not mitigation.scorecard_only)
+
+    return [replace(s, settings=one) for s in specs for one in (grid if tuned(s) else [{}])]
+
+
+def _best(contenders: Sequence[Contender], standard: Standard) -> tuple[Contender | None, bool]:
+    """The most valuable that is proved, or else the fairest partial repair; and which it is."""
+    safe = [one for one in contenders if one.trial.affordable]
+    inside = (one for one in safe if not one.trial.outside)
+    if proved := [one for one in inside if standard.progress(one.trial.fairness).min() >= 1]:
+        return min(proved, key=lambda one: (one.intrusion, not one.promising, -one.kept)), False
+    narrower = [one for one in safe if one.trial.narrows]
+    return min(narrower, key=lambda one: (one.intrusion, -one.margin), default=None), True
+
+
+def _names(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
+
+
+def _attributes(frame: pd.DataFrame, names: tuple[str, ...], rules: Rules) -> pd.DataFrame:
+    if not names:
+        raise FairkeepError("name at least one column of groups")
+    if strays := set(rules.bands) - set(names):
+        raise FairkeepError(f"there are bands for {min(strays)!r}, which is not a group; add it")
+    options = {"missing": rules.missing, "most": MOST_VALUES, "attribute": True}
+    return pd.DataFrame(
+        {n: as_groups(column(frame, n), bands=rules.bands.get(n), **options) for n in names}
+    )
+
+
+def _feature(values: pd.Series, missing: Missing) -> Any:
+    try:
+        return as_numbers(values, missing)
+    except FairkeepError:
+        return as_groups(values, missing=missing)
