@@ -1,12 +1,11 @@
 """How soon `backtest` raises a true alarm and how seldom a false one, beside rival rules.
 
-    python benchmarks/detection.py [--years 200] [--quiet-years 400] [--seed 1]
+It is the first part of alarm.py, and its decisions are independent.
 
 Two groups, 35% in B, A selected at 0.34. The ratio falls from 0.92 on night 120 of 365; a miss
 counts as 245 nights. Each rival is tuned to 5% of years with a false alarm at a ratio of 0.80.
 """
 
-import argparse
 from collections.abc import Callable
 from functools import partial
 from itertools import product
@@ -150,28 +149,19 @@ def false_alarms(years: int, rng: np.random.Generator) -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Detection delay and false alarms.")
-    parser.add_argument("--years", type=int, default=200, help="simulated years for each delay")
-    parser.add_argument("--quiet-years", type=int, default=400, help="for each false-alarm rate")
-    parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
-    rng = np.random.default_rng(options.seed)
-
-    def show(title: str, table: pd.DataFrame) -> None:
-        print(f"\n{title}\n{table.to_string(float_format='%.1f')}", flush=True)
-
-    sudden = delays(options.years, 1, rng)
-    show("Nights to alarm after a sudden fall, by decisions a night and ratio", sudden)
-    mean = sudden.iloc[-1]
-    print(f"Against the limit: {mean['Fairkeep'] / mean['CUSUM limit']:.2f} (target 1.3)")
-    print(
-        f"Against each night's interval: {mean['Fairkeep'] / mean['each night']:.2f} (target 0.5)"
-    )
-    show("From the start of a fall over 60 nights", delays(options.years // 4, 60, rng))
-    show("One of 2 x 7 intersections falls", one_intersection(options.years // 8, rng))
-    show("Years with a false alarm (target 5%)", false_alarms(options.quiet_years, rng))
+def show(title: str, table: pd.DataFrame, numbers: str = "{:.1f}") -> None:
+    print(f"\n{title}\n{table.to_string(float_format=numbers.format)}", flush=True)
 
 
-if __name__ == "__main__":
-    main()
+def report(years: int, rng: np.random.Generator) -> None:
+    for title, table in (
+        ("after a sudden fall", delays(years // 2, 1, rng)),
+        ("from the start of a fall over 60 nights", delays(years // 8, 60, rng)),
+    ):
+        show(f"Nights to alarm {title}, by decisions a night and ratio", table)
+        ours, limit, *practical = (mean := table.iloc[-1]).index
+        best = mean[practical].idxmin()
+        print(f"Against the limit: {mean[ours] / mean[limit]:.2f} (target 1.25)")
+        print(f"Against the best practical rival, {best}: {mean[ours] / mean[best]:.2f}")
+    show("One of 2 x 7 intersections falls", one_intersection(years // 16, rng))
+    show("Years with a false alarm (target 5%)", false_alarms(years, rng))

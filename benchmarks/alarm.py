@@ -1,6 +1,6 @@
-"""The alarm and its figures on logs whose decisions are not independent.
+"""The alarm: its delay, and its false alarms, onsets and intervals where decisions are dependent.
 
-    python benchmarks/dependence.py [--years 400] [--seed 1]
+    python benchmarks/alarm.py [--years 400] [--seed 1]
 
 Two groups, 35% in B, A selected at 0.34, as in detection.py.
 """
@@ -12,7 +12,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from detection import CHANGE, DAYS, LIMIT, NIGHTS, RATE_A, falling
+from detection import CHANGE, DAYS, LIMIT, NIGHTS, RATE_A, falling, report, show
 
 from fairkeep.fairness import backtest
 from fairkeep.fairness.detection.results import Detection
@@ -171,11 +171,10 @@ def main() -> None:
     options = parser.parse_args()
     years, rng = options.years, np.random.default_rng(options.seed)
 
-    def show(title: str, table: pd.DataFrame) -> None:
-        print(f"\n{title}\n{table.to_string(float_format='{:.1%}'.format)}", flush=True)
-
-    show("Within tolerance (targets 5% and 94%)", false_alarms(QUIET, years, rng))
-    show("Swings that last a week, or fade over one", false_alarms(PERSISTENT, years, rng))
+    report(years, rng)
+    share = "{:.1%}"
+    show("Dependent decisions (targets 5% and 94%)", false_alarms(QUIET, years, rng), share)
+    show("Swings that last a week, or fade over one", false_alarms(PERSISTENT, years, rng), share)
     for people in (500, 3_000):
         alarmed = np.mean([bool(book(rng, people, 0.9, None).alarms) for _ in range(years)])
         print(f"An unchanging book of {people:,} at 0.9: an alarm in {alarmed:.1%} of years")
@@ -187,7 +186,9 @@ def main() -> None:
     show("On the night of the alarm, for a gap that was always there and for a fall", table)
     total = table.sum()
     held = total["interval held"] + total["interval held too"]
-    print(f"False onsets: {total['false onsets'] / total['standing: alarms']:.1%} (target 5%)")
+    print(
+        f"False onsets, and so false causes: {total['false onsets'] / total['standing: alarms']:.1%} (target 5%)"
+    )
     print(f"The range holds a real onset: {total['range held'] / total['dated']:.1%}")
     print(f"The interval holds: {held / total.filter(like='alarms').sum():.1%} (target 94%)")
 
