@@ -186,9 +186,8 @@ def main() -> None:
     show("On the night of the alarm, for a gap that was always there and for a fall", table)
     total = table.sum()
     held = total["interval held"] + total["interval held too"]
-    print(
-        f"False onsets, and so false causes: {total['false onsets'] / total['standing: alarms']:.1%} (target 5%)"
-    )
+    false = total["false onsets"] / total["standing: alarms"]
+    print(f"False onsets, and so false causes: {false:.1%} (target 5%)")
     print(f"The range holds a real onset: {total['range held'] / total['dated']:.1%}")
     print(f"The interval holds: {held / total.filter(like='alarms').sum():.1%} (target 94%)")
 

@@ -1,7 +1,7 @@
 """The two shapes of data that the statistics read: single decisions, and counts of them."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +33,25 @@ def week_of(days: NDArray[np.datetime64]) -> Ints:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Schema:
+    """What a table's optional columns mean, and whom its groups are compared with."""
+
+    reference: dict[str, str] = field(default_factory=dict)
+    """For an attribute, the group to compare with in place of the highest rate."""
+    decided: bool = True
+    """False where the log has only an amount. Every row then counts as selected."""
+    stages: tuple[str, ...] = ()
+    amount: str | None = None
+    low_is_favorable: bool = False
+    """Of the amount."""
+    controls: tuple[str, ...] = ()
+    listed: tuple[str, ...] | None = None
+    """The segments whose groups are compared one by one; None for all."""
+    proxied: str | None = None
+    """The attribute that is known only as probabilities, in the order of its categories."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Table:
     """Columns of equal length. An optional one is None where the monitor does not name it."""
 
@@ -47,6 +66,11 @@ class Table:
     segment: pd.Categorical | None = None
     score: Floats | None = None
     """As logged, NaN where missing. In a histogram, the mean score of the row's bin."""
+    passed: NDArray[np.int8] | None = None
+    """In a funnel, how many stages the person has passed. `selected` means all of them."""
+    waiting: Bools | None = None
+    """In a funnel, the next stage has not decided yet."""
+    schema: Schema = field(default_factory=Schema)
 
     def __len__(self) -> int:
         return len(self.selected)
@@ -58,32 +82,35 @@ class Table:
             return self.selected
         return np.where(self.recommended == UNKNOWN, self.selected, self.recommended == 1)
 
+    def _columns(self) -> list[str]:
+        return [each.name for each in fields(self) if each.name != "schema"]
+
     def take(self, rows: Bools | NDArray[np.integer] | slice) -> Self:
         """The given rows, as a table of the same kind."""
         taken = {}
-        for field in fields(self):
-            column = getattr(self, field.name)
+        for name in self._columns():
+            column = getattr(self, name)
             if isinstance(column, pd.DataFrame):
-                taken[field.name] = column.iloc[rows].reset_index(drop=True)
+                taken[name] = column.iloc[rows].reset_index(drop=True)
             elif column is not None:
-                taken[field.name] = column[rows]
+                taken[name] = column[rows]
         return replace(self, **taken)
 
     def followed_by(self, *others: Self) -> Self:
         """These rows and then the others', which have the same columns."""
         joined = {}
-        for field in fields(self):
-            parts = [getattr(table, field.name) for table in (self, *others)]
-            if field.name == "groups":
+        for name in self._columns():
+            parts = [getattr(table, name) for table in (self, *others)]
+            if name == "groups":
                 joined["groups"] = pd.DataFrame(
-                    {name: union_categoricals([p[name] for p in parts]) for name in self.groups}
+                    {key: union_categoricals([p[key] for p in parts]) for key in self.groups}
                 )
             elif isinstance(parts[0], pd.DataFrame):
-                joined[field.name] = pd.concat(parts, ignore_index=True)
+                joined[name] = pd.concat(parts, ignore_index=True)
             elif isinstance(parts[0], pd.Categorical):
-                joined[field.name] = union_categoricals(parts)
+                joined[name] = union_categoricals(parts)
             elif parts[0] is not None:
-                joined[field.name] = np.concatenate(parts)
+                joined[name] = np.concatenate(parts)
         return replace(self, **joined)
 
 
@@ -98,6 +125,16 @@ class Counts(Table):
     """How many are a person's first of their calendar week. None where people are not named."""
     score_bin: Floats | None = None
     """In a histogram, the lower edge of the row's score bin."""
+    moments: Floats | None = None
+    """With an amount: shape (rows, m, m), the sum of `v v'` for `v = [1, amount, *controls]`.
+    Either all of a row's decisions have an amount, or none has and its sums are 0."""
+    products: Floats | None = None
+    """With probabilities: shape (rows, groups), the sum of the row's group's probability times
+    each group's. `n` is then the sum of that probability, and need not be whole."""
+    band: Ints | None = None
+    """With BISG, the kind of area, within which only the surname moves the probabilities."""
+    weight: Floats | None = None
+    """With survey weights: shape (rows, 2), the sums of the weights and of their squares."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +145,10 @@ class Decisions(Table):
     features: pd.DataFrame
     """Float columns and text columns; NaN is missing."""
     person: NDArray[np.object_] | None = None
+    amounts: Floats | None = None
+    """Shape (rows, 1 + controls): the amount and its controls, all NaN where it does not count."""
+    probabilities: Floats | None = None
+    """Shape (rows, groups), NaN where unknown. The attribute's own column is then all unknown."""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,8 @@ QUESTIONS = {
     Definition.EQUAL_OPPORTUNITY: "Among people with a good outcome, is each group selected alike?",
     Definition.EQUALIZED_ODDS: "Among people with the same outcome, is each group selected alike?",
     Definition.INDIVIDUAL_FAIRNESS: "Do similar people get similar decisions?",
+    Definition.MEAN_DIFFERENCE: "Does each group get about the same amount?",
+    Definition.STANDARDIZED_MEAN_DIFFERENCE: "Is each group's amount alike, given how amounts vary?",
 }
 
 
