@@ -102,7 +102,8 @@ def recount(
     cells = count_cells(con, monitor, metadata, spans)
     if monitor.score:
         con.execute(f"INSERT INTO histogram BY NAME {cells} ORDER BY day")
-        cells = f"""SELECT day, selected, {labels}, sum(n) AS n, sum(first) AS first
+        cells = f"""SELECT day, selected, {labels}, sum(n) AS n, sum(first) AS first,
+            sum(weekly) AS weekly
             FROM histogram WHERE {within(spans, "day")} GROUP BY ALL"""
     con.execute(f"INSERT INTO counts BY NAME {cells} ORDER BY day")
     count_labels(con, monitor, metadata)
@@ -194,7 +195,7 @@ def count_cells(
     """
     rows = joined(con, monitor, f"SELECT * FROM decisions WHERE {within(spans)}")
     columns = {name: f"r.{quoted(name)}" for name in label_fields(monitor)}
-    joins, first = [], "count(*)"
+    joins, first, weekly = [], "count(*)", "count(*)"
     for at, (name, edges) in enumerate(monitor.bands.items()):
         column = columns[group_column(name)]
         values = con.sql(f"SELECT DISTINCT {column} FROM ({rows}) r").to_arrow_table()[0]
@@ -214,7 +215,9 @@ def count_cells(
         columns[group_column(name)] = f"bands_{at}.band"
     if monitor.person:
         joins.append(f"LEFT JOIN ({_repeats(con, monitor, spans)}) again ON again.key = r.key")
-        first = "count(*) - count(again.key)"
+        first, weekly = (
+            f"count(*) FILTER ({name} IS NOT true)" for name in ("in_quarter", "in_week")
+        )
     parts = [f"{column} AS {quoted(name)}" for name, column in columns.items()]
     if monitor.score:
         rows = with_score_bins(con, rows, within(spans))
@@ -225,12 +228,13 @@ def count_cells(
                 score_bin, nextafter({middle}, score))"""
         parts += [f"{score_bin} AS score_bin", "favg(score) AS score"]
     return f"""SELECT time::DATE AS day, {selected_by_score(monitor, metadata)} AS selected,
-        {", ".join(parts)}, count(*) AS n, {first} AS first
+        {", ".join(parts)}, count(*) AS n, {first} AS first, {weekly} AS weekly
         FROM ({rows}) r {" ".join(joins)} GROUP BY ALL"""
 
 
 def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> str:
-    """The decisions that are not a person's first of their calendar quarter and policy version."""
+    """The decisions that are not a person's first of the quarter and policy version, and whether
+    they are a repeat within the week too."""
     first = spans[0][0]
     quarters = within([(date(first.year, first.month - (first.month - 1) % 3, 1), spans[-1][1])])
     decided, decision = "true", label_fields(monitor).get("decision")
@@ -238,18 +242,18 @@ def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> st
         values = con.execute(f"SELECT DISTINCT decision FROM decisions WHERE {quarters}").fetchall()
         ignored = [literal(value) for (value,) in values if vocabulary.verdict(value) == IGNORED]
         decided = f"decision NOT IN ({', '.join(ignored)})" if ignored else "true"
-    return f"""SELECT DISTINCT key FROM (
-        SELECT key, time FROM decisions WHERE {quarters} AND {decided} AND person_key IN (
+    same = f"person_key, date_trunc('quarter', time){', trim(version)' if monitor.version else ''}"
+    return f"""SELECT key, bool_or(in_quarter) AS in_quarter, bool_or(in_week) AS in_week FROM (
+        SELECT key, time,
+            row_number() OVER (PARTITION BY {same} ORDER BY time, id) > 1 AS in_quarter,
+            row_number() OVER (PARTITION BY {same}, yearweek(time) ORDER BY time, id) > 1 AS in_week
+        FROM decisions WHERE {quarters} AND {decided} AND person_key IN (
             SELECT person_key FROM decisions
             WHERE {quarters}
                 AND person_key IN (SELECT person_key FROM decisions WHERE {within(spans)})
             GROUP BY person_key HAVING count(*) > 1
-        ) QUALIFY row_number() OVER (
-            PARTITION BY person_key, date_trunc('quarter', time)
-                {", trim(version)" if monitor.version else ""}
-            ORDER BY time, id
-        ) > 1
-    ) WHERE {within(spans)}"""
+        )
+    ) WHERE in_quarter AND {within(spans)} GROUP BY key"""
 
 
 def _number(value: float | None) -> str:

@@ -111,6 +111,7 @@ def _load_cells(
         **shared_columns(rows, monitor, metadata.labels, banded=True),
         n=_array(rows["n"]),
         first=_array(rows["first"]),
+        weekly=_array(rows["weekly"]) if monitor.person and not binned else None,
         score=_array(rows["score"]) if binned else None,
         score_bin=_array(rows["score_bin"]) if binned else None,
     )

@@ -57,6 +57,8 @@ CREATE OR REPLACE TABLE readings AS
 
 def _to_version_2(con: DuckDBPyConnection) -> None:
     con.execute(_UNDO_TABLES)
+    for table in ("counts", "histogram"):
+        con.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT *, first AS weekly FROM {table}")
     # Version 1 quoted cells in its causes.
     con.execute(
         r"""UPDATE quarantine SET cause = regexp_replace(cause, ' ([''"]).* \(list', ' (list')"""
@@ -84,7 +86,7 @@ def _to_version_2(con: DuckDBPyConnection) -> None:
             with suppress(ValueError, KeyError, TypeError):
                 settings = json.loads(entry)["details"]["settings"]
                 metadata["retention_days"] = settings["retention_days"]
-        if renamed:
+        if renamed or "person" in columns:
             metadata["settings"] = "outdated"  # The next run joins and counts them again.
         con.execute("UPDATE basis SET value = ?", [json.dumps(metadata)])
 

@@ -13,7 +13,7 @@ from .feeds import TABLES, columns_of, feeds_of, label_fields, replaced
 GRACE = timedelta(days=7)
 
 FIXED = {"key", "reading", "line", "id", "time", "matched", "displaced_by", "cause", "value"}
-_FIXED_IN_COUNTS = {"day", "selected", "n", "first", "score_bin", "score"}
+_FIXED_IN_COUNTS = {"day", "selected", "n", "first", "weekly", "score_bin", "score"}
 
 
 def adapt(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, today: date) -> bool:
