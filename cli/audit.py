@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ..fairness.tolerance import FOUR_FIFTHS, Definition, Tolerance
+from ..fairness.tolerance import Definition, Tolerance
 from .options import column_option, json_option
 
 if TYPE_CHECKING:
@@ -27,19 +27,45 @@ def _bands(
         raise click.BadParameter("give a column and its edges, as in age=25,40,65") from None
 
 
+def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if not all(name and value for name, _, value in (each.partition("=") for each in given)):
+        raise click.BadParameter(f"write it as {param.metavar}")
+    return dict(each.split("=", 1) for each in given)
+
+
 def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def values(name: str, help: str) -> Callable[..., Any]:
         return click.option(name, metavar="VALUE", multiple=True, help=help)
 
+    def pairs(option: str, name: str, metavar: str, help: str) -> Callable[..., Any]:
+        return click.option(
+            option, name, metavar=metavar, multiple=True, callback=_pairs, help=help
+        )
+
     options = [
         click.argument("file"),
-        column_option(
-            "--group", "groups", multiple=True, required=True, help="An attribute; repeatable."
+        column_option("--group", "groups", multiple=True, help="An attribute; repeatable."),
+        pairs(
+            "--reference",
+            "reference",
+            "ATTRIBUTE=GROUP",
+            "Compare with this group, as in race=White.",
         ),
+        pairs(
+            "--probability",
+            "probabilities",
+            "GROUP=COLUMN",
+            "For the first --group, as in Black=p_black; repeatable.",
+        ),
+        column_option("--surname", help="With --zip, gives race as probabilities, by BISG."),
+        column_option("--zip", help="The ZIP code."),
+        click.option("--census", metavar="FOLDER", help="The Census tables for BISG."),
+        click.option("--where", metavar="CONDITION", help="Only these rows, as in 'purpose = 1'."),
         column_option("--decision", help="The decision. Without it, the score's median selects."),
         values(
             "--favorable",
-            "A decision that is good for the person; repeatable. For a score alone, low or high.",
+            "A decision that is good for the person; repeatable. For a score or an amount alone, "
+            "low or high.",
         ),
         values(
             "--unfavorable", "A decision that is bad for the person, or '' for a blank; repeatable."
@@ -49,6 +75,26 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
         values("--favorable-outcome", "An outcome that is good for the person; repeatable."),
         values("--unfavorable-outcome", "An outcome that is bad for the person; repeatable."),
         column_option("--score", help="The model's score."),
+        click.option(
+            "--top",
+            type=int,
+            metavar="K",
+            help="Select the K best scores or ranks of each segment.",
+        ),
+        pairs("--stage", "stages", "COLUMN=FAVORABLE", "A funnel's stage, in order; repeatable."),
+        column_option("--amount", help="A price, a limit or a salary."),
+        click.option(
+            "--favorable-amount",
+            type=click.Choice(["low", "high"], case_sensitive=False),
+            help="The amount's good end, beside a decision.",
+        ),
+        column_option(
+            "--control",
+            "controls",
+            multiple=True,
+            help="A number that may rightly set the amount; repeatable.",
+        ),
+        column_option("--weight", help="A survey weight."),
         column_option("--count", help="How many decisions a row stands for."),
         column_option("--segment", help="A job or product, within which groups are compared too."),
         column_option("--person", help="Only a person's first row is evidence."),
@@ -83,27 +129,45 @@ def _measured(file: str, header: str | None, **options: Any) -> Measurement:
     from ..storage.readers import read_frame
 
     limits = {name.value: options.pop(name) for name in Definition}
-    given = {name: value for name, value in options.items() if value not in (None, ())}
-    pairs = {"outcome": "favorable_outcome"}
-    if "score" in given and "decision" not in given:
+    given = {name: value for name, value in options.items() if value not in (None, (), {})}
+    pairs = {"outcome": "favorable_outcome", "surname": "zip"}
+    if given.keys() & {"score", "amount"} and not given.keys() & {"decision", "stages"}:
         given["favorable"] = " ".join(given.get("favorable", ())).lower()
     else:
         pairs["decision"] = "favorable"
     for column, value in pairs.items():
         if (column in given) != (value in given):
             raise click.UsageError(f"--{column} and --{value.replace('_', '-')} go together")
-    tolerance = FOUR_FIFTHS if set(limits.values()) == {None} else Tolerance(**limits)
+    if "groups" not in given and "surname" not in given:
+        raise click.UsageError("Missing option '--group'.")
 
     def named(*keys: str) -> list[str]:
         return [given[key] for key in keys if key in given]
 
+    groups, census = list(options["groups"]), given.pop("census", None)
+    labels = [
+        *named("decision", "outcome", "segment", "person", "surname", "zip"),
+        *options["stages"],
+    ]
+    numbers = [*named("score", "count", "weight", "amount"), *options["probabilities"].values()]
+    if "surname" in given:
+        given["bisg"] = {"surname": given.pop("surname"), "zip": given.pop("zip"), "tables": census}
+        groups = [name for name in groups if name.casefold() != "race"]
+    elif "probabilities" in given:
+        given["probabilities"] = {groups.pop(0): given["probabilities"]}
+    given["stages"] = [
+        {"column": name, "favorable": values.split(",")}
+        for name, values in options["stages"].items()
+    ]
     frame = read_frame(
         file,
-        [*given["groups"], *named("decision", "outcome", "segment", "person")],
+        [*groups, *labels],
         header=header.split(",") if header else None,
-        numbers=[*named("score", "count"), *options["features"], *options["bands"]],
+        numbers=[*numbers, *options["features"], *options["bands"], *options["controls"]],
         missing=given.get("missing"),
+        where=given.pop("where", None),
     )
+    tolerance = None if set(limits.values()) == {None} else Tolerance(**limits)
     return audit_frame(frame, tolerance=tolerance, **given)
 
 
@@ -113,7 +177,8 @@ def _measured(file: str, header: str | None, **options: Any) -> Measurement:
 def audit(as_json: bool, local_law_144: bool, **options: Any) -> None:
     """Measure one file of decisions, by group.
 
-    If no limit is given, the selection ratio is checked against 0.8.
+    If no limit is given, the selection ratio is checked against 0.8, and an amount
+    against 0.2 standard deviations.
 
     \b
     Example:

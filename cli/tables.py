@@ -26,17 +26,24 @@ _VERDICTS = {
 
 def print_measurement(measurement: Measurement) -> None:
     """Selection, outcomes and scores per group, where there are any, and then each check."""
-    figures = (*measurement.groups, *measurement.segments)
+    figures = (*measurement.groups, *measurement.stages, *measurement.segments)
     has_outcomes = any(g.outcome_coverage is not None for g in figures)
-    say(f"{measurement.rows:,} decisions, {measurement.selected:,} of them favorable.")
-    _print_groups(
-        figures,
-        ("n", "Selection rate", "Impact ratio", "Notes"),
-        [
-            (f"{g.n:,}", _shown(g.selection_rate), _shown(g.impact_ratio), _notes(g))
-            for g in figures
-        ],
-    )
+    if measurement.has_decisions:
+        say(f"{measurement.rows:,} decisions, {measurement.selected:,} of them favorable.")
+        _print_groups(
+            figures,
+            ("n", "Selection rate", "Impact ratio", "Within segments", "As weights", "Notes"),
+            [
+                (
+                    f"{g.n:,}",
+                    *map(_shown, (g.selection_rate, g.impact_ratio, g.pooled_impact_ratio)),
+                    _shown(g.weighted_impact_ratio and g.weighted_impact_ratio.value),
+                    _notes(g),
+                )
+                for g in figures
+            ],
+        )
+    _print_amounts(measurement)
     if has_outcomes:
         _print_groups(
             figures,
@@ -69,9 +76,37 @@ def print_measurement(measurement: Measurement) -> None:
     say("\nBrackets hold 95% intervals. A dash is undefined.")
     if has_outcomes:
         say("Known is the share of decisions with an outcome; estimates are for the rest.")
+    if measurement.proxied:
+        say(f"{measurement.proxied} comes from probabilities, so its counts are estimates.")
     print_left_out(measurement)
     say()
     print_checks(measurement)
+
+
+def _print_amounts(measurement: Measurement) -> None:
+    if measurement.amount is None:
+        return
+    figures = (*measurement.groups, *measurement.segments)
+    if measurement.has_decisions:
+        say()
+    say(f"The mean {measurement.amount}, and each group's difference from its reference.")
+    if measurement.controls:
+        say(f"Adjusted is that difference given {', '.join(measurement.controls)}.")
+
+    def row(g: GroupFigures) -> tuple[str, ...]:
+        differences = g.mean_difference, g.standardized_mean_difference, g.adjusted_difference
+        shown = ("reference", "", "") if g.is_amount_reference else map(_amount, differences)
+        return f"{g.amounts or 0:,}", f"{g.mean.value:,.6g}" if g.mean else _UNDEFINED, *shown
+
+    headers = "n", "Mean", "Difference", "Standardized", "Adjusted"
+    _print_groups(figures, headers, list(map(row, figures)))
+
+
+def _amount(figure: Estimate | None) -> str:
+    if figure is None:
+        return _UNDEFINED
+    value, low, high = (format(x, figure.spec) for x in (figure.value, figure.low, figure.high))
+    return f"{value} [{low}, {high}]"
 
 
 def print_summary(measurement: Measurement) -> None:
@@ -155,7 +190,9 @@ def print_checks(measurement: Measurement) -> None:
 
 def _standing(one: GroupResult) -> str:
     against = f" against {one.reference.label}" if one.reference else ""
-    metric = "" if one.metric == "selection_rate" else f"{one.metric.upper()} gap "
+    metric = {"tpr": "TPR gap ", "fpr": "FPR gap ", "selection_rate": ""}.get(
+        one.metric, "worse by "
+    )
     needs = (
         f"; a verdict needs about {one.people_needed:,} more people" if one.people_needed else ""
     )
@@ -167,6 +204,12 @@ def print_left_out(measurement: Measurement) -> None:
         n = measurement.unknown[attribute]
         say(f"Unknown {attribute}: {n:,} decisions, selected at {rate:.3f}")
     _print_undecided(measurement)
+    if measurement.waiting:
+        say(f"Still in process, and so no rejection: {measurement.waiting:,}")
+    if measurement.unlisted_segments:
+        say(f"Segments that are pooled but do not stand out: {measurement.unlisted_segments:,}")
+    for remark in measurement.remarks:
+        say_wrapped("", remark)
 
 
 def _print_undecided(measurement: Measurement) -> None:

@@ -4,6 +4,8 @@ import numpy as np
 
 from .data import Floats
 
+MOST_LEFT_OUT = 0.05
+"""With a larger share of the amounts left out, no check is within tolerance."""
 _SPANS = 15
 
 

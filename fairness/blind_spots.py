@@ -12,7 +12,7 @@ Rows that never arrived cannot be put back; `absences.py` finds those.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from functools import reduce
 
@@ -62,6 +62,8 @@ def blind_spots(
     compared = list(groupings(table, main_only=not excluded))
 
     for limit in limits_of(tolerance):
+        if limit.definition.of_amounts:
+            continue
         weights, end = table.n, last
         if limit.metric != "selection_rate" and table.outcome is not None:
             end = min(last, np.datetime64(matured_until or date.max))
@@ -96,7 +98,9 @@ def blind_spots(
 
 
 def _comparable(rows: Counts) -> Counts:
-    return replace(rows, recommended=None, version=None, score=None, score_bin=None)
+    """With only what excluded rows have too."""
+    kept = {"day", "groups", "selected", "outcome", "segment", "n", "first", "schema"}
+    return replace(rows, **{each.name: None for each in fields(rows) if each.name not in kept})
 
 
 @dataclass(frozen=True)

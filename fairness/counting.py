@@ -1,42 +1,37 @@
 """Turns a caller's DataFrame into the shapes that the statistics read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from .blind_spots import MOST_CAUSES
-from .cells import coded, number_cells
-from .data import IGNORED, UNKNOWN, Bools, Counts, Excluded, Floats, Ints, quarter_of, week_of
+from .columns import Columns, column
+from .data import (
+    IGNORED,
+    UNKNOWN,
+    Bools,
+    Counts,
+    Excluded,
+    Floats,
+    Ints,
+    Schema,
+    quarter_of,
+    week_of,
+)
 from .errors import FairkeepError
-from .groupings import MOST_GROUPS, MOST_VALUES
+from .funnels import progress
+from .groupings import MOST_SEGMENTS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
+from .measures import Measures
 from .metrics.scores import median
 from .numbers import as_numbers
 from .tolerance import MOST_ATTRIBUTES, Tolerance
-
-
-def column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """The column of that name, or else the one that differs only in case or spaces."""
-    # The search below reads every header, which for wide frames is most of a decision's time.
-    if frame.columns.is_unique and name in frame.columns:
-        return frame[name]
-    headers = list(frame.columns)
-    places = [at for at, header in enumerate(headers) if header == name] or [
-        at for at, header in enumerate(headers) if label_key(header) == label_key(name)
-    ]
-    if not places:
-        close = get_close_matches(str(name), [str(header) for header in headers], n=1)
-        fix = f"did you mean {close[0]!r}?" if close else "check the name against the header"
-        raise FairkeepError(f"there is no column {name!r}; {fix}")
-    first, *copies = (frame.iloc[:, at] for at in places)
-    if not all(first.equals(copy) for copy in copies):
-        raise FairkeepError(f"two columns named {name!r} differ; remove or rename one")
-    return first
 
 
 def _row_weights(frame: pd.DataFrame, count: str | None) -> Ints | None:
@@ -52,15 +47,15 @@ def _row_weights(frame: pd.DataFrame, count: str | None) -> Ints | None:
 def _attributes(
     pool: ThreadPoolExecutor,
     frame: pd.DataFrame,
-    groups: str | Sequence[str],
+    columns: Columns,
     weights: Ints | None,
-    bands: Mapping[str, Sequence[float]] | None = None,
-    missing: Sequence[str] | None = None,
 ) -> dict[str, Future[pd.Categorical]]:
     """Starts reading each attribute."""
+    groups, missing = columns.groups, columns.missing
     names = [groups] if isinstance(groups, str) else list(dict.fromkeys(groups))
-    edges = {label_key(name): edges for name, edges in (bands or {}).items()}
-    if not names:
+    names = [name for name in names if label_key(name) != label_key(columns.proxied or "")]
+    edges = {label_key(name): edges for name, edges in (columns.bands or {}).items()}
+    if not names and not columns.proxied:
         raise FairkeepError("name at least one column of groups")
     if strays := set(edges) - set(map(label_key, names)):
         raise FairkeepError(f"there are bands for {min(strays)!r}, which is not a group; add it")
@@ -78,119 +73,181 @@ def _attributes(
 class CountedFrame:
     """A frame's rows, split by whether they hold a decision."""
 
-    counts: Counts
+    rows: Counts
     """One row for each of the frame's rows that is `decided`."""
+    counts: Counts
+    """The same, with identical rows merged and with their amounts and probabilities."""
     decided: Bools
     excluded: list[Excluded]
     ignored: int
+    without_amount: int = 0
+    """The rows whose amount is wild, or that lack a control."""
 
 
 def counted(
     frame: pd.DataFrame,
     tolerance: Tolerance,
-    *,
-    groups: str | Sequence[str],
-    decision: str | None,
-    favorable: object,
-    unfavorable: object,
-    ignore: object,
-    outcome: str | None,
-    favorable_outcome: object,
-    unfavorable_outcome: object,
-    count: str | None,
-    segment: str | None,
-    person: str | None,
-    bands: Mapping[str, Sequence[float]] | None,
+    columns: Columns,
     day: NDArray[np.datetime64] | None = None,
-    score: str | None = None,
-    missing: Sequence[str] | None = None,
 ) -> CountedFrame:
-    for name in tolerance.limits:
-        if name.needs_outcomes and outcome is None:
-            raise FairkeepError(f"the tolerance {name} needs an outcome column; name one")
-    if person is not None and count is not None:
-        raise FairkeepError("a row with a count is no single person; name only one of the two")
-    weights = _row_weights(frame, count)
-
-    def favorable_codes(
-        name: str, good: object, bad: object, ignore: object = None
-    ) -> NDArray[np.int8]:
-        if good is None:
-            raise FairkeepError(f"say which value of the column {name!r} is favorable")
-        values = column(frame, name)
-        return as_favorable(
-            values, good, bad, ignore, column=name, missing=missing, weights=weights, each=True
-        )
-
+    columns.check(tolerance)
+    weights, missing = _row_weights(frame, columns.count), columns.missing
     n = np.ones(len(frame), dtype=np.int64) if weights is None else weights
-    scores = None if score is None else as_numbers(column(frame, score))
+    scores = None if columns.score is None else as_numbers(column(frame, columns.score))
+    codes = partial(_favorable_codes, frame, missing, weights)
+    segment = outcomes = passed = waiting = None
     # Hashing the strings is most of an audit's work, and Arrow does it without the GIL.
     with ThreadPoolExecutor(MOST_ATTRIBUTES) as pool:
-        labels = _attributes(pool, frame, groups, weights, bands, missing)
-        if decision is not None:
-            decided = favorable_codes(decision, favorable, unfavorable, ignore)
+        labels = _attributes(pool, frame, columns, weights)
+        if columns.segment is not None:
+            values = column(frame, columns.segment)
+            segment = as_groups(values, weights=weights, missing=missing, most=MOST_SEGMENTS)
+        if columns.stages:
+            passed, waiting = progress([codes(*_stage(each, columns)) for each in columns.stages])
+            decided = (passed == len(columns.stages)).astype(np.int8)
+        elif columns.decision is not None:
+            decided = codes(
+                columns.decision, columns.favorable, columns.unfavorable, columns.ignore
+            )
         elif scores is not None:
-            decided = _beyond_median(scores, n, favorable, str(score))
+            decided = _by_score(scores, n, segment, columns)
+        elif columns.amount is not None:
+            decided = np.ones(len(frame), dtype=np.int8)
         else:
             raise FairkeepError("name a decision column and its favorable value, or a score column")
-        outcomes = (
-            None
-            if outcome is None
-            else favorable_codes(outcome, favorable_outcome, unfavorable_outcome)
-        )
+        if columns.outcome is not None:
+            good, bad = columns.favorable_outcome, columns.unfavorable_outcome
+            outcomes = codes(columns.outcome, good, bad, blank_is_pending=True)
     known = decided >= 0
-    if decision is not None and not known.all() and not (decided == 0).any():
-        raise FairkeepError(
-            f"the column {decision!r} is favorable or empty, and never unfavorable; if empty "
-            'means no, list "" as unfavorable'
-        )
     day = np.broadcast_to(np.datetime64(0, "D"), len(frame)) if day is None else day
     first, weekly = n, None
-    if person is not None:
-        first, weekly = _firsts(column(frame, person).where(known), day)
-    counts = Counts(
+    if columns.person is not None:
+        first, weekly = _firsts(column(frame, columns.person).where(known), day)
+    groups = {name: read.result() for name, read in labels.items()}
+    rows = Counts(
         day=day,
-        groups=pd.DataFrame({name: read.result() for name, read in labels.items()}, copy=False),
+        groups=pd.DataFrame(groups, index=pd.RangeIndex(len(frame)), copy=False),
         selected=decided == 1,
         outcome=outcomes,
-        segment=None
-        if segment is None
-        else as_groups(column(frame, segment), weights=weights, missing=missing, most=MOST_GROUPS),
+        segment=segment,
         score=scores,
+        passed=passed,
+        waiting=waiting,
         n=n,
         first=first,
         weekly=weekly,
     )
-    if known.all():
-        return CountedFrame(counts, known, [], 0)
-    undecided = decided == UNKNOWN
-    values = column(frame, decision or str(score))[undecided]
-    excluded = _by_value(counts.take(undecided), values, missing)
-    return CountedFrame(counts.take(known), known, excluded, int(n[decided == IGNORED].sum()))
+    measures = Measures.of(frame, columns)
+
+    def merged(taken: Bools) -> Counts:
+        return measures.condensed(rows, taken)
+
+    counts, excluded = merged(known), []
+    if (undecided := decided == UNKNOWN).any():
+        values = column(frame, columns.decision or str(columns.score))
+        excluded = _by_value(merged, undecided, values, missing)
+    return CountedFrame(
+        rows if known.all() else rows.take(known),
+        replace(counts, schema=_schema(counts, columns)),
+        known,
+        excluded,
+        ignored=int(n[decided == IGNORED].sum()),
+        without_amount=int(n[measures.dropped & known].sum()) if columns.amount else 0,
+    )
 
 
-def _by_value(rows: Counts, values: pd.Series, missing: Sequence[str] | None) -> list[Excluded]:
+def _favorable_codes(
+    frame: pd.DataFrame,
+    missing: Sequence[str] | None,
+    weights: Ints | None,
+    name: str,
+    good: object,
+    bad: object,
+    ignore: object = None,
+    *,
+    blank_is_pending: bool = False,
+) -> NDArray[np.int8]:
+    if good is None:
+        raise FairkeepError(f"say which value of the column {name!r} is favorable")
+    values = column(frame, name)
+    codes = as_favorable(
+        values, good, bad, ignore, column=name, missing=missing, weights=weights, each=True
+    )
+    if not blank_is_pending and codes.min(initial=0) < 0 and not (codes == 0).any():
+        raise FairkeepError(
+            f"the column {name!r} is favorable or empty, and never unfavorable; if empty "
+            'means no, list "" as unfavorable'
+        )
+    return codes
+
+
+def _stage(stage: Mapping[str, Any], columns: Columns) -> tuple[str, object, object, object]:
+    if "column" not in stage:
+        raise FairkeepError('write each stage as {"name": ..., "column": ..., "favorable": ...}')
+    unfavorable = stage.get("unfavorable", columns.unfavorable)
+    return stage["column"], stage.get("favorable"), unfavorable, stage.get("ignore", columns.ignore)
+
+
+def _schema(counts: Counts, columns: Columns) -> Schema:
+    attributes, reference = {label_key(name): str(name) for name in counts.groups}, {}
+    for name, value in (columns.reference or {}).items():
+        if (attribute := attributes.get(label_key(name))) is None:
+            raise FairkeepError(f"there is a reference for {name!r}, which is not a group; add it")
+        # Read beside the log's own values, it gets their spelling.
+        known = counts.groups[attribute].cat.categories.tolist()
+        codes = as_groups(
+            pd.Series([*known, value], dtype=object), missing=(), attribute=True
+        ).codes
+        if codes[-1] not in codes[:-1]:
+            raise FairkeepError(f"no row has {attribute} {value!r}; choose from {', '.join(known)}")
+        reference[attribute] = known[codes.tolist().index(codes[-1])]
+    end = columns.favorable_amount or (None if columns.has_decisions else columns.favorable)
+    return replace(
+        counts.schema,
+        reference=reference,
+        decided=columns.has_decisions,
+        stages=tuple(str(each.get("name", each["column"])) for each in columns.stages),
+        amount=columns.amount,
+        low_is_favorable=bool(columns.amount) and _is_low(end, columns.amount),
+        controls=tuple(columns.controls),
+    )
+
+
+def _by_value(
+    merged: Callable[[Bools], Counts], rows: Bools, values: pd.Series, missing: Sequence[str] | None
+) -> list[Excluded]:
     """The rows with no decision, split by their value, since each value may mean something else."""
-    codes = as_groups(values, missing=missing).codes.astype(np.int64)
-    codes[codes >= 0] %= MOST_CAUSES
+    codes = np.full(len(rows), -2)
+    found = as_groups(values[rows], missing=missing).codes.astype(np.int64)
+    codes[rows] = np.where(found >= 0, found % MOST_CAUSES, -1)
     empty = f"{values.name} is empty", "Fill it in, or say what a blank means."
     unlisted = f"{values.name} has a value that is not listed", "Say what that value means."
     return [
-        Excluded(
-            *(empty if code < 0 else unlisted), replace(rows.take(codes == code), score=None), False
-        )
-        for code in np.unique(codes)
+        Excluded(*(empty if code < 0 else unlisted), merged(codes == code), False)
+        for code in np.unique(codes[rows])
     ]
 
 
-def _beyond_median(scores: Floats, n: Ints, favorable: object, name: str) -> NDArray[np.int8]:
-    if favorable not in ("low", "high"):
+def _is_low(end: object, name: str | None) -> bool:
+    if end not in ("low", "high"):
         raise FairkeepError(
             f"say which end of {name!r} is good for the person: give favorable as low or high"
         )
-    scored = ~np.isnan(scores)
-    middle = median(scores[scored], n[scored]) if n[scored].any() else 0
-    selected = scores > middle if favorable == "high" else scores < middle
+    return end == "low"
+
+
+def _by_score(
+    scores: Floats, n: Ints, segment: pd.Categorical | None, columns: Columns
+) -> NDArray[np.int8]:
+    """Selects the `top` ranks of each segment, ties included; or else those beyond the median."""
+    scored, low = ~np.isnan(scores), _is_low(columns.favorable, columns.score)
+    if columns.top:
+        within = np.zeros(len(scores)) if segment is None else segment.codes
+        ranks = pd.Series(scores).groupby(within).rank(method="min", ascending=low)
+        scored, selected = scored & (within >= 0), (ranks <= columns.top).to_numpy()
+    else:
+        middle = median(scores[scored], n[scored]) if n[scored].any() else 0
+        selected = scores < middle if low else scores > middle
     return np.where(scored, selected, UNKNOWN).astype(np.int8)
 
 
@@ -204,19 +261,3 @@ def _firsts(people: pd.Series, day: NDArray[np.datetime64]) -> tuple[Ints, Ints]
     for flags, period in zip(first, periods, strict=True):
         flags[order] = ~pd.Index(period * (len(order) + 1) + codes).duplicated() | nobody
     return first[0], first[1]
-
-
-def condensed(counts: Counts) -> Counts:
-    """One day's decisions with identical rows merged, and without their scores."""
-    columns = [coded(values) for _, values in counts.groups.items()]
-    columns.append((counts.selected.view(np.int8), 2))
-    if counts.segment is not None:
-        columns.append(coded(counts.segment))
-    if counts.outcome is not None:
-        columns.append((counts.outcome, 2))
-    cell, example = number_cells(columns, len(counts))
-    n = np.bincount(cell, counts.n).astype(np.int64)
-    first = n if counts.first is counts.n else np.bincount(cell, counts.first).astype(np.int64)
-    return replace(
-        counts.take(example[n > 0]), n=n[n > 0], first=first[n > 0], weekly=None, score=None
-    )

@@ -53,7 +53,7 @@ def finished_share(counts: Counts) -> Floats:
     day = np.unique(counts.day, return_inverse=True)[1]
     columns = [(day, int(day.max(initial=0)) + 1), *(coded(v) for _, v in counts.groups.items())]
     cell, _ = number_cells(columns, len(counts))
-    share = 1.0 * ~counts.waiting
+    share = (~counts.waiting).astype(np.float64)
     for stage in range(1, len(counts.schema.stages)):
         reached, decided = counts.passed >= stage, decided_at(counts, stage)[0]
         done = np.ones(len(counts))

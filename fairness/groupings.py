@@ -6,23 +6,29 @@ from itertools import combinations
 from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from .cells import keep_cells, number_cells
-from .data import Floats, Ints, Table
+from .data import Bools, Counts, Floats, Ints, Table
 from .errors import FairkeepError
+from .funnels import decided_at, finished_share
 from .metrics.results import Group
 from .tolerance import MOST_ATTRIBUTES
 
 MOST_VALUES = 200
 """The most distinct values that one attribute may have."""
+MOST_SEGMENTS = 100_000
 MOST_GROUPS = 5_000
 """The most groups over all attributes, intersections and segments."""
 
+_MOST_POOLED = 10
+"""Of an attribute's groups, the largest."""
 _INTERSECTIONS_SHARE = 1 / 4
 _SEGMENTS_SHARE = 1 / 4
 
 T = TypeVar("T", bound=Table)
+N = TypeVar("N", float, Floats)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,10 +44,26 @@ class Grouping:
     """The table's rows that lie in the segment."""
     codes: Ints
     """Each such row's place in `groups`; `len(groups)` where an attribute is unknown."""
+    named: Bools | None = None
+    """The groups that may be a reference, where the user has named one."""
+    blocks: tuple[Ints, Ints] | None = None
+    """With an attribute known as probabilities: the groups that differ in it alone form a block.
+    This is each group's block, and its place among the probabilities."""
+    weights: Floats | None = None
+    """For each of the table's rows, where some count less, or not at all."""
+    selected: Bools | None = None
+    """For each of the table's rows, in place of its decision."""
+    stage: str | None = None
+    pooled: bool = False
 
     @property
     def is_main(self) -> bool:
-        return len(self.attributes) == 1 and self.segment is None
+        derived = self.segment is not None or self.stage is not None or self.pooled
+        return len(self.attributes) == 1 and not derived
+
+    def share_given(self, rows: N, of: N) -> N | float:
+        """Its share of the budget, when it holds so many `of` the decisions."""
+        return self.share * rows / of if self.segment is not None or self.pooled else self.share
 
     def add_up(self, weights: ArrayLike, slots: Ints, size: int) -> Floats:
         """Sums the table's `weights` by group and slot. An extra last row is for unknown groups."""
@@ -96,7 +118,85 @@ def groupings(table: Table, *, main_only: bool = False) -> Iterator[Grouping]:
             share=share,
             rows=rows,
             codes=codes,
+            named=_named(groups, table.schema.reference),
+            blocks=_blocks(groups, table) if table.schema.proxied in attributes else None,
         )
+
+
+def all_groupings(counts: Counts, *, main_only: bool = False) -> Iterator[Grouping]:
+    """`groupings`, with each attribute's stages, and its pairs of groups pooled over segments.
+
+    Stages take half of their attribute's budget, and the pooled pairs half of the segments'.
+    """
+    finished = finished_share(counts) if counts.schema.stages else None
+    for grouping in groupings(counts, main_only=main_only):
+        halved = grouping.segment is not None or (grouping.is_main and finished is not None)
+        yield replace(grouping, weights=finished, share=grouping.share / (1 + halved))
+        if grouping.is_main and not main_only:
+            yield from _stages(grouping, counts)
+            yield from _pooled(grouping, counts, finished)
+
+
+def _stages(whole: Grouping, counts: Counts) -> Iterator[Grouping]:
+    for at, stage in enumerate(counts.schema.stages):
+        decided, passed = decided_at(counts, at)
+        yield replace(
+            whole,
+            groups=tuple(replace(group, stage=stage) for group in whole.groups),
+            share=whole.share / 2 / len(counts.schema.stages),
+            weights=1.0 * decided,
+            selected=passed,
+            stage=stage,
+        )
+
+
+def _pooled(whole: Grouping, counts: Counts, finished: Floats | None) -> Iterator[Grouping]:
+    """Weights that give both groups of a pair the same mix of segments (Mantel and Haenszel)."""
+    if counts.segment is None or whole.blocks is not None:
+        return
+    segment, segments = counts.segment.codes.astype(np.int64), len(counts.segment.categories)
+    factor = (segment >= 0) * (1.0 if finished is None else finished)
+    n = counts.n if counts.weight is None else counts.weight[:, 0]
+    sizes = whole.add_up(n * factor, segment.clip(0), max(segments, 1))[:-1]
+    totals = sizes.sum(axis=1)
+    named = np.ones(len(totals), dtype=bool) if whole.named is None else whole.named
+    largest = np.lexsort((-totals, ~named))[:_MOST_POOLED]
+    members = {int(one): np.flatnonzero(whole.codes == one) for one in sorted(largest)}
+    for pair in map(list, combinations(members, 2)):
+        if not (named[pair].any() and sizes[pair].min(axis=0).any()):
+            continue
+        rows = np.concatenate([members[one] for one in pair])
+        codes = np.repeat([0, 1], [len(members[one]) for one in pair])
+        others = sizes[pair][::-1] / np.maximum(sizes[pair].sum(axis=0), 1e-300)
+        weights = np.zeros(len(counts))
+        weights[rows] = factor[rows] * others[codes, segment[rows]]
+        yield Grouping(
+            attributes=whole.attributes,
+            segment=None,
+            groups=tuple(replace(whole.groups[one], pooled=True) for one in pair),
+            share=_SEGMENTS_SHARE / 2 / counts.groups.shape[1] / (len(members) - 1),
+            rows=rows,
+            codes=codes,
+            named=None if whole.named is None else named[pair],
+            weights=weights,
+            pooled=True,
+        )
+
+
+def _named(groups: tuple[Group, ...], reference: dict[str, str]) -> Bools | None:
+    if not groups or not reference.keys() & groups[0].by.keys():
+        return None
+    return np.array([all(reference.get(k, v) == v for k, v in g.by.items()) for g in groups])
+
+
+def _blocks(groups: tuple[Group, ...], table: Table) -> tuple[Ints, Ints]:
+    proxied, blocks = str(table.schema.proxied), {}
+    rest = (tuple(v for k, v in group.by.items() if k != proxied) for group in groups)
+    block = [blocks.setdefault(values, len(blocks)) for values in rest]
+    place = table.groups[proxied].cat.categories.get_indexer(
+        pd.Index([g.by[proxied] for g in groups])
+    )
+    return np.array(block, dtype=np.int64), place.astype(np.int64)
 
 
 def without_old_segments(table: T, window_days: int, kept: Collection[str] = ()) -> T:
@@ -118,11 +218,17 @@ def without_old_segments(table: T, window_days: int, kept: Collection[str] = ())
 def _segments(table: Table) -> Iterator[tuple[str, Ints]]:
     if table.segment is None:
         return
-    order = np.argsort(table.segment.codes, kind="stable")
-    starts = np.searchsorted(table.segment.codes[order], range(len(table.segment.categories) + 1))
-    for name, start, end in zip(table.segment.categories, starts, starts[1:], strict=False):
-        if end > start:
-            yield str(name), order[start:end]
+    names, codes = table.segment.categories, table.segment.codes
+    listed = (
+        np.ones(len(names), bool)
+        if table.schema.listed is None
+        else names.isin(table.schema.listed)
+    )
+    order = np.flatnonzero(np.append(listed, False)[codes])
+    order = order[np.argsort(codes[order], kind="stable")]
+    starts = np.searchsorted(codes[order], range(len(names) + 1))
+    for at in np.flatnonzero(np.diff(starts)).tolist():
+        yield str(names[at]), order[starts[at] : starts[at + 1]]
 
 
 def _known_cells(

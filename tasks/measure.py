@@ -12,12 +12,12 @@ from ..fairness.data import Bools, Counts, Decisions, Excluded
 from ..fairness.detection.detector import detect_breaches
 from ..fairness.detection.results import Detection
 from ..fairness.drift.shifts import shifts
-from ..fairness.groupings import without_old_segments
 from ..fairness.metrics.history import history
 from ..fairness.metrics.individual import MOST_ROWS, individual_fairness
 from ..fairness.metrics.measuring import measure
 from ..fairness.metrics.results import BlindSpot, Check, Measurement
 from ..fairness.policy.parameters import Weight
+from ..fairness.segments import with_listed_segments
 from ..ledger.events import Acknowledged, AlarmRaised, Problem
 from ..ledger.record import Record
 from ..ledger.transitions import UNDECIDED
@@ -99,7 +99,7 @@ def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
         if not len(counts):
             return None
         record = Record.load(con)
-        counts = without_old_segments(counts, monitor.window_days, _segments_in_breach(record))
+        counts = with_listed_segments(counts, monitor.tolerance, _segments_in_breach(record))
         last = counts.day.max().item()
         excluded = load_excluded(con, monitor, last - timedelta(monitor.window_days - 1), as_of)
         period = record.period(as_of)

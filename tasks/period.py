@@ -5,10 +5,10 @@ from datetime import date, timedelta
 
 from ..fairness.attributes import FEWEST_ROWS
 from ..fairness.blind_spots import blind_spots
-from ..fairness.groupings import without_old_segments
 from ..fairness.metrics.history import history
 from ..fairness.metrics.measuring import measure
 from ..fairness.metrics.results import GroupFigures, History, Measurement
+from ..fairness.segments import with_listed_segments
 from ..settings import Monitor
 from ..storage.exclusions import load_excluded
 from ..storage.queries import load_counts, load_period_scores
@@ -43,12 +43,8 @@ def measure_period(
             else None
         )
         excluded = load_excluded(con, monitor, start or date.min, end)
-    counts = without_old_segments(counts, monitor.window_days)
+    counts = with_listed_segments(counts, monitor.tolerance)
     histogram = scores.histogram if scores else None
-    if histogram and histogram.segment is not None and counts.segment is not None:
-        histogram = replace(
-            histogram, segment=histogram.segment.set_categories(counts.segment.categories)
-        )
     tolerance = monitor.tolerance
     spots = blind_spots(counts, excluded, tolerance, matured_until=matured)
     found = measure(
@@ -65,9 +61,17 @@ def measure_period(
 
 
 def publishable(measurement: Measurement) -> Measurement:
-    """Without the mean scores of very few people, which would be their own."""
+    """Without the mean scores and amounts of very few people, which would be their own."""
 
     def blurred(group: GroupFigures) -> GroupFigures:
+        if group.amounts is not None and group.amounts < FEWEST_ROWS:
+            group = replace(
+                group,
+                mean=None,
+                mean_difference=None,
+                standardized_mean_difference=None,
+                adjusted_difference=None,
+            )
         if group.mean_score is None:
             return group
         if group.n < FEWEST_ROWS:
@@ -81,7 +85,7 @@ def publishable(measurement: Measurement) -> Measurement:
             )
         return replace(group, calibration=tuple(b for b in group.calibration if b.n >= FEWEST_ROWS))
 
-    groups, segments = (
-        tuple(map(blurred, each)) for each in (measurement.groups, measurement.segments)
+    names = "groups", "segments", "stages"
+    return replace(
+        measurement, **{name: tuple(map(blurred, getattr(measurement, name))) for name in names}
     )
-    return replace(measurement, groups=groups, segments=segments)

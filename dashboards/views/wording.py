@@ -39,7 +39,7 @@ QUESTIONS = {
     Definition.EQUALIZED_ODDS: "Among people with the same outcome, is each group selected alike?",
     Definition.INDIVIDUAL_FAIRNESS: "Do similar people get similar decisions?",
     Definition.MEAN_DIFFERENCE: "Does each group get about the same amount?",
-    Definition.STANDARDIZED_MEAN_DIFFERENCE: "Is each group's amount alike, given how amounts vary?",
+    Definition.STANDARDIZED_MEAN_DIFFERENCE: "Are the groups' amounts close, for their spread?",
 }
 
 

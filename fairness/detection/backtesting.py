@@ -1,15 +1,19 @@
 """Runs the nightly detector over a log that is already at hand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ..blind_spots import blind_spots
-from ..counting import column, counted
+from ..columns import Columns, column
+from ..counting import counted
 from ..errors import FairkeepError
-from ..tolerance import Tolerance
+from ..segments import with_listed_segments
+from ..tolerance import Tolerance, default_tolerance
 from .detector import detect_breaches
 from .results import Detection
 
@@ -17,53 +21,36 @@ from .results import Detection
 def backtest(
     frame: pd.DataFrame,
     time: str,
-    groups: str | Sequence[str],
-    decision: str,
-    favorable: object,
+    groups: str | Sequence[str] = (),
+    decision: str | None = None,
+    favorable: object = None,
     count: str | None = None,
     selection_ratio: float = 0.8,
     *,
-    unfavorable: object = None,
-    ignore: object = None,
     tolerance: Tolerance | None = None,
-    outcome: str | None = None,
-    favorable_outcome: object = None,
-    unfavorable_outcome: object = None,
-    segment: str | None = None,
-    person: str | None = None,
-    bands: Mapping[str, Sequence[float]] | None = None,
     false_alarm_rate: float = 0.05,
     window_days: int = 90,
+    **more: Any,
 ) -> Detection:
     """The alarms that a monitor would have raised on these decisions; see `.first_alarm`.
 
     `time` holds dates, times or ISO 8601 text. `tolerance` takes the place of `selection_ratio`.
     The other columns are as in `audit`.
     """
-    tolerance = tolerance or Tolerance(selection_ratio=selection_ratio)
-    rows = counted(
-        frame,
-        tolerance,
-        day=_days(column(frame, time)),
-        groups=groups,
-        decision=decision,
-        favorable=favorable,
-        unfavorable=unfavorable,
-        ignore=ignore,
-        outcome=outcome,
-        favorable_outcome=favorable_outcome,
-        unfavorable_outcome=unfavorable_outcome,
-        count=count,
-        segment=segment,
-        person=person,
-        bands=bands,
-    )
+    columns = Columns(groups=groups, decision=decision, favorable=favorable, count=count, **more)
+    if tolerance is None:
+        tolerance = default_tolerance(decided=columns.has_decisions, amount=bool(columns.amount))
+        tolerance = replace(
+            tolerance, selection_ratio=tolerance.selection_ratio and selection_ratio
+        )
+    found = counted(frame, tolerance, columns, _days(column(frame, time)))
+    counts = with_listed_segments(found.counts, tolerance)
     return detect_breaches(
-        rows.counts,
+        counts,
         tolerance,
         false_alarm_rate=false_alarm_rate,
         window_days=window_days,
-        blind_spots=blind_spots(rows.counts, rows.excluded, tolerance, window_days=window_days),
+        blind_spots=blind_spots(counts, found.excluded, tolerance, window_days=window_days),
     )
 
 

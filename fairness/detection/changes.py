@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..data import Bools, Floats, Ints
-from ..metrics.dispersion import Trials
 from ..metrics.intervals import Z95
 from ..metrics.limits import Limit
+from ..metrics.trials import Trials
 
 _SHOWN = 3.7
 """Standard errors. It allows for the search over all days, and for looking only after an alarm."""
@@ -88,7 +88,7 @@ class Comparison:
 
         def excess(rounds: Bools) -> float:
             # The pattern is itself the dispersion, so that is left out.
-            own, other = self.own.on(rounds), self.other.on(rounds)
+            own, other = self.own.times(rounds), self.other.times(rounds)
             return replace(self, own=own, other=other, dispersion=np.ones(len(days))).excess(
                 0, len(days)
             )
@@ -119,7 +119,7 @@ class Comparison:
             sums = np.append(0, values.cumsum())
             return sums[end] - sums[start]
 
-        own, other = (Trials(*map(total, side)) for side in (self.own, self.other))
+        own, other = self.own.map(total), self.other.map(total)
         dispersion = total(self.dispersion * self.own.n) / np.maximum(own.n, 1)
         variance = own.variance + self.limit.slope**2 * other.variance
         return -self.limit.margin(own.rate, other.rate), np.sqrt(variance * dispersion.clip(1))
@@ -132,11 +132,11 @@ class Comparison:
 
     def _best(self, start: int, end: int) -> ChangePoint | None:
         """The score test for one change in the stretch."""
-        own, other = (Trials(*(x[start:end] for x in side)) for side in (self.own, self.other))
-        p, q = (Trials(*(x.sum() for x in side)).rate for side in (own, other))
-        slope = p / q if self.limit.relative else 1.0
-        own_n, other_n = np.maximum(own.n, 1), np.maximum(other.n, 1)
-        variance = p * (1 - p) / own_n + slope**2 * q * (1 - q) / other_n
+        own, other = self.own[start:end], self.other[start:end]
+        p, q = own.map(np.sum), other.map(np.sum)
+        slope = p.rate / q.rate if self.limit.relative else 1.0
+        own_n, other_n = np.maximum(own.n, 1e-3), np.maximum(other.n, 1e-3)
+        variance = p.spread / own_n + slope**2 * q.spread / other_n
         weight = (own.n > 0) * (other.n > 0) / variance / self.dispersion[start:end]
         if np.count_nonzero(weight) < 2:
             return None

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data import Bools, Floats, Ints
 from ..metrics.dispersion import dispersion
-from ..metrics.intervals import Z95, Bounds
+from ..metrics.intervals import Bounds
 from ..metrics.rates import GroupCounts
 from ..metrics.results import SMALL_CELL
 from .changes import Comparison, weekday
@@ -47,7 +47,7 @@ class Course:
 
     def follow(self, stakes: Floats, worth: Floats) -> Iterator[BreachInterval]:
         """Tests in turn for a breach and for its end. Rewrites `worth` after each restart."""
-        usual = np.ones(len(self.day), dtype=bool)
+        grouping, usual = self.detector.grouping, np.ones(len(self.day), dtype=bool)
         rounds, restart, calm_from, needed, proven = self.rounds, 0, 0, _QUIET_DAYS, False
         while (raised := _first(worth >= 0, restart)) is not None:
             known = self._known_by(raised, rounds)
@@ -82,7 +82,9 @@ class Course:
                     self._date(self.ends[change.latest]),
                 )
                 alarm = replace(alarm, onset_range=span, was_within=was_within or alarm.was_within)
-            yield BreachInterval(alarm, (not self.detector.grouping.is_main, -float(worth[raised])))
+            yield BreachInterval(
+                alarm, (not (grouping.is_main or grouping.stage), -float(worth[raised]))
+            )
 
             worth[raised:] = -np.inf
             if cleared_day is None:
@@ -95,8 +97,8 @@ class Course:
             worth[restart:] = afresh.log_worth(stakes, restart)
 
     def _known_by(self, last: int, rounds: Rounds) -> Comparison:
-        limit, sides = self.detector.limit, [rounds.trials(one) for one in self.pair]
-        found = dispersion(*(side.on(rounds.usual) for side in sides), relative=limit.relative)
+        limit, sides = self.detector.limit, [rounds.now[one] for one in self.pair]
+        found = dispersion(*(side.times(rounds.usual) for side in sides), relative=limit.relative)
         expected = rounds.dispersion(self.pair[0], self.pair[1])
         return Comparison(
             limit, sides[0], sides[1], np.maximum(expected.daily, found.lasting[last])
@@ -151,21 +153,27 @@ class Course:
     ) -> Alarm:
         detector, limit = self.detector, self.detector.limit
 
-        def gap(counts: GroupCounts, z: float = Z95) -> Bounds:
-            found = counts.gaps(limit.metric, np.array([1]), relative=limit.relative, z=z)
-            return Bounds(*(part[0, 0] for part in found))
+        def gap(counts: GroupCounts, **wider: float) -> Bounds:
+            found = counts.gaps(limit.metric, self.pair[1:], relative=limit.relative, **wider)
+            return Bounds(*(part[self.pair[0], 0] for part in found))
 
         first_day, closed_day = self.starts[onset], closed and self.starts[closed]
         days = np.arange(len(detector.days))[first_day:closed_day]
         if weekdays:
             days = days[np.isin(weekday(detector.days[days].astype(np.int64)), weekdays)]
-        during, before, since = (
-            detector.by_day.pooled(each, self.pair.tolist())
-            for each in (days, slice(first_day), slice(closed_day, cleared_day and cleared_day + 1))
+        during, before = detector.by_day.pooled(days), detector.by_day.pooled(slice(first_day))
+        since = detector.by_day.pooled(
+            slice(closed_day, cleared_day and cleared_day + 1), closed_day or 0
         )
-        hits, n = during.trials(limit.metric)
-        due = (limit.slope * hits[1] / max(n[1], 1) - limit.offset) * n[0]
-        enough = closed and since.trials(limit.metric)[1].min() >= SMALL_CELL
+        # A young log has yet to show its dispersion, so the alarm's own caution stands in.
+        young = len(self.day) < _ENOUGH_ROUNDS and not closed
+        caution = self.rounds.dispersion(self.pair[0], self.pair[1]).lasting[-1] if young else 1
+        n, (own, theirs) = (
+            during.people(limit.metric)[self.pair],
+            during.trials(limit.metric).value[self.pair],
+        )
+        short = np.nan_to_num(-limit.margin(own, theirs) * n[0])
+        enough = closed and since.people(limit.metric)[self.pair].min() >= SMALL_CELL
         group, reference = (detector.grouping.groups[one] for one in self.pair)
         day = self._date(self.ends[raised])
         return Alarm(
@@ -178,10 +186,10 @@ class Course:
             reference=reference,
             onset=self._date(first_day),
             weekdays=tuple(day_name[one] for one in weekdays),
-            figure=limit.figure(gap(during, _Z_AT_ALARM)).estimate(),
-            n=int(n[0]),
-            reference_n=int(n[1]),
-            short=max(ceil(round(due - hits[0], 6)), 0),
+            figure=limit.figure(gap(during, z=_Z_AT_ALARM, dispersion=caution)).estimate(),
+            n=round(n[0]),
+            reference_n=round(n[1]),
+            short=0 if limit.definition.of_amounts else max(ceil(round(short, 6)), 0),
             was_within=bool(gap(before).high <= limit.largest_gap),
             ended=self._date(closed_day - 1) if closed_day else None,
             figure_since=limit.figure(gap(since)).estimate() if enough else None,

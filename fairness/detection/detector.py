@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ..data import Counts, Floats
 from ..errors import FairkeepError
-from ..groupings import groupings
+from ..groupings import Grouping, all_groupings
 from ..metrics.checks import judge, overall
 from ..metrics.confusion import confusion_slots, outcome_codes
 from ..metrics.limits import limits_of
@@ -54,10 +54,10 @@ def detect_breaches(
     counts = counts if counts.n.all() else counts.take(counts.n > 0)
     days, day_of_row = np.unique(counts.day.astype("datetime64[D]"), return_inverse=True)
     slots = confusion_slots(counts.selected, outcome_codes(counts, matured_until), day_of_row)
-    volume = np.bincount(day_of_row, counts.n)
+    volume = np.bincount(day_of_row, counts.n).astype(np.float64)
     by_grouping = [
         (one, GroupCounts.by_day(one, counts, slots, max(len(days), 1)))
-        for one in groupings(counts)
+        for one in all_groupings(counts)
     ]
     limits = limits_of(tolerance)
     definitions = len({limit.definition for limit in limits})
@@ -72,7 +72,10 @@ def detect_breaches(
                 grouping=grouping,
                 by_day=by_day,
                 days=days,
-                share=grouping.share * by_day.rows / volume / len(own) / definitions,
+                share=np.ones(len(days))
+                * grouping.share_given(by_day.rows, volume)
+                / len(own)
+                / definitions,
                 false_alarm_rate=false_alarm_rate,
                 window_days=window_days,
                 missing_groups=tuple(spot.group for spot in blind_spots if spot.since),
@@ -85,10 +88,11 @@ def detect_breaches(
             found, daily = detector.run()
             breaches += found
             strongest = np.maximum(strongest, daily)
-        episodes = list(_episodes(breaches))
+        episodes = [_with_stage(each, by_grouping, days) for each in _episodes(breaches)]
         alarms += episodes
         until = matured_until if definition.needs_outcomes else None
-        window = _window(days, window_days, until, _turning_point(episodes))
+        turn = int(np.searchsorted(days, np.datetime64(_turning_point(episodes))))
+        window = _window(days, window_days, until, turn)
         judged = partial(
             judge,
             definition,
@@ -97,7 +101,7 @@ def detect_breaches(
             blind=bool(blind_spots),
             false_alarm_rate=false_alarm_rate / max(definitions, 1),
         )
-        check = whole = judged([(one, by_day.pooled(window)) for one, by_day in by_grouping])
+        check = whole = judged([(one, by_day.pooled(window, turn)) for one, by_day in by_grouping])
         if verifying and window.start:
             whole = judged([(one, by_day.pooled()) for one, by_day in by_grouping])
         held &= whole.verdict is Verdict.WITHIN and check.verdict is not Verdict.OUTSIDE
@@ -159,6 +163,20 @@ def _episodes(breaches: list[BreachInterval]) -> Iterator[Alarm]:
         )
 
 
+def _with_stage(
+    alarm: Alarm, by_grouping: list[tuple[Grouping, GroupCounts]], days: NDArray[np.datetime64]
+) -> Alarm:
+    """Names the stage with the widest gap, in a funnel whose alarm is about all of them."""
+    ratios, during = {}, np.flatnonzero(days >= np.datetime64(alarm.onset))
+    for grouping, by_day in by_grouping:
+        pair = [Group(one.by, stage=grouping.stage) for one in (alarm.group, alarm.reference)]
+        if grouping.stage and not alarm.group.stage and set(pair) <= set(grouping.groups):
+            rates = by_day.pooled(during).trials("selection_rate").rate
+            own, theirs = (rates[grouping.groups.index(one)] for one in pair)
+            ratios[grouping.stage] = own / theirs
+    return replace(alarm, widest_stage=min(ratios, key=lambda stage: ratios[stage], default=None))
+
+
 def _turning_point(episodes: list[Alarm]) -> date:
     """The open breach's onset, or the last one's end. Verdicts ignore the days before it."""
     if not episodes or episodes[-1].departed:
@@ -167,13 +185,13 @@ def _turning_point(episodes: list[Alarm]) -> date:
     return last.ended + timedelta(days=1) if last.ended else last.onset
 
 
-def _window(days: NDArray[np.datetime64], length: int, until: date | None, since: date) -> slice:
+def _window(days: NDArray[np.datetime64], length: int, until: date | None, since: int) -> slice:
     """The last `length` days of data up to `until`, and none before `since`."""
     end = int(np.searchsorted(days, np.datetime64(until or date.max), side="right"))
     if not end:
         return slice(0)
-    start = max(days[end - 1] - np.timedelta64(length - 1, "D"), np.datetime64(since))
-    return slice(int(np.searchsorted(days, start)), end)
+    start = days[end - 1] - np.timedelta64(length - 1, "D")
+    return slice(max(int(np.searchsorted(days, start)), since), end)
 
 
 def _levels(

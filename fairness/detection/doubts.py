@@ -1,12 +1,13 @@
 """What can be said short of an alarm: notices, why there is no verdict, and repeated people."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import permutations
 
 import numpy as np
 
 from ..data import Floats
-from ..metrics.dispersion import Trials
 from ..metrics.results import SMALL_CELL, BlindSpot, Check, Verdict
+from ..metrics.trials import Trials
 from ..tolerance import Definition
 from .breach_intervals import Detector
 from .results import Notice
@@ -27,12 +28,13 @@ def notices_of(check: Check, detectors: Sequence[Detector]) -> Iterator[Notice]:
     ]
     past.sort(key=lambda one: -abs(one.figure.value - check.limit) if one.figure else 0)
     main = {
-        (each.limit.metric, each.grouping.attributes): each
+        (each.limit.metric, group): each
         for each in detectors
-        if each.grouping.is_main
+        if len(each.grouping.attributes) == 1 and each.grouping.segment is None
+        for group in permutations(each.grouping.groups, 2)
     }
     for one in past:
-        detector = None if one.group.segment else main.get((one.metric, tuple(one.group.by)))
+        detector = one.reference and main.get((one.metric, (one.group, one.reference)))
         if detector and one.figure and one.reference and detector.is_real(one.group, one.reference):
             yield Notice(
                 definition=check.definition,

@@ -17,6 +17,7 @@ week. Their worth is added across weeks and never multiplied, so it holds howeve
 on each other, and a change in the same people's decisions is seen.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -24,11 +25,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..data import Bools, Floats, Ints, week_of
-from ..metrics.confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts
-from ..metrics.dispersion import Dispersion, Trials, expected_dispersion, recent
+from ..metrics.confusion import NEEDS_BOTH_SIDES, ConfusionCounts
+from ..metrics.dispersion import Dispersion, expected_dispersion, recent
 from ..metrics.intervals import divide
 from ..metrics.limits import Limit
 from ..metrics.rates import GroupCounts, may_be_reference
+from ..metrics.trials import Trials
 
 _ROUND = 20
 """Quiet days are pooled until they hold this many decisions."""
@@ -92,6 +94,16 @@ class Wagers(NamedTuple):
         return found
 
 
+class _Odds(NamedTuple):
+    """The terms on which each round of each pair can be bet on."""
+
+    precision: Floats
+    safe: Floats | float
+    """The largest bet."""
+    normal: Bools
+    log_e: Callable[[Floats], Floats]
+
+
 @dataclass(frozen=True)
 class Rounds:
     """A grouping's first decisions for one limit. Arrays of groups have shape (groups, rounds)."""
@@ -99,10 +111,9 @@ class Rounds:
     limit: Limit
     ends: Ints
     """Each round's last day, as a place among the days."""
-    hits: Floats
-    n: Floats
-    past_hits: Floats
-    past_n: Floats
+    now: Trials
+    past: Trials
+    """The rounds before each, within memory."""
     eligible: Bools
     """Whether the group may be a reference."""
 
@@ -119,13 +130,13 @@ class Rounds:
         if limit.metric in NEEDS_BOTH_SIDES:
             usable = ~ConfusionCounts(_recent(by_day.every.table, axis=0)).selective_outcomes
         widest = by_day.weekly or by_day.first
-        ends = _round_ends(METRICS[limit.metric](widest)[1] * usable)
+        ends = _round_ends(by_day.among(widest, limit.metric).n * usable)
         sizes, rows = (_recent(_by_round(x.T, ends)) for x in (by_day.sizes, by_day.rows))
-        eligible = may_be_reference(sizes.T, rows).T
+        eligible = may_be_reference(sizes.T, rows, by_day.named).T
 
         def of_counts(counts: ConfusionCounts) -> Self:
-            hits, n = (_by_round((x * usable).T, ends) for x in METRICS[limit.metric](counts))
-            return cls(limit, ends, hits, n, _recent(hits) - hits, _recent(n) - n, eligible)
+            now = by_day.among(counts, limit.metric).map(lambda x: _by_round((x * usable).T, ends))
+            return cls(limit, ends, now, now.map(lambda x: _recent(x) - x), eligible)
 
         if by_day.weekly is None:
             return of_counts(widest)
@@ -137,13 +148,13 @@ class Rounds:
 
     def pairs(self) -> Ints:
         """Rows of a group and a reference."""
-        both = np.outer(self.n.any(axis=1), (self.eligible & (self.n > 0)).any(axis=1))
+        both = np.outer(self.now.n.any(axis=1), (self.eligible & (self.now.n > 0)).any(axis=1))
         np.fill_diagonal(both, False)
         return np.argwhere(both)
 
     def current(self, group: Ints, other: Ints) -> Bools:
         """Whether each comparison is still being made."""
-        seen = [self.past_n[who] + self.n[who] > 0 for who in (group, other)]
+        seen = [self.past.n[who] + self.now.n[who] > 0 for who in (group, other)]
         return seen[0] & seen[1] & self.eligible[other]
 
     def weights(self) -> tuple[Floats, Floats]:
@@ -151,7 +162,7 @@ class Rounds:
 
         Weights grow with the square root of size, so tiny groups get some budget but not most.
         """
-        weight = np.sqrt(self.past_n + self.n) * (self.n > 0)
+        weight = np.sqrt(self.past.n + self.now.n) * (self.now.n > 0)
         as_reference = weight * self.eligible
         return weight, (as_reference * (weight.sum(axis=0) - weight)).sum(axis=0)
 
@@ -159,19 +170,14 @@ class Rounds:
         """Each comparison's share of its grouping's budget. The shares add up to at most 1."""
         share = weight[group] * weight[other] * self.eligible[other] / np.maximum(total, 1e-9)
         # Of a pair's two directions, lean toward the group that has lately been behind.
-        hits, n = self.past_hits, self.past_n
-        both = (hits[group] + hits[other] + 1) / (n[group] + n[other] + 2)
-        spread = np.sqrt(both * (1 - both) * n[group] * n[other] * (n[group] + n[other]))
-        behind = (hits[other] * n[group] - hits[group] * n[other]) / np.maximum(spread, 1e-9)
+        own, theirs = self.past[group], self.past[other]
+        behind = (theirs.rate - own.rate) / np.sqrt(own.variance + theirs.variance)
         return share * (1 + 0.9 * np.tanh(behind / 2) * self.eligible[group])
-
-    def trials(self, who: Ints | int) -> Trials:
-        return Trials(self.hits[who], self.n[who])
 
     def dispersion(self, group: Ints, other: Ints, *, wary: bool = True) -> Dispersion:
         """Each round's, as it is known beforehand."""
         return expected_dispersion(
-            self.trials(group), self.trials(other), self.limit.relative, self.usual, wary=wary
+            self.now[group], self.now[other], self.limit.relative, self.usual, wary=wary
         )
 
     def changed(self, **changes: Any) -> Self:
@@ -190,36 +196,60 @@ class Rounds:
         return Wagers(*(np.concatenate(both, axis=-2) for both in zip(first, weekly, strict=True)))
 
     def _wagers(self, group: Ints, other: Ints, recovery: bool) -> Wagers:
-        slope, offset = self.limit.slope, self.limit.offset
-        active = (self.n[group] > 0) & (self.n[other] > 0) & (self.eligible[other] | recovery)
-        own_n, other_n = np.maximum(self.n[group], 1), np.maximum(self.n[other], 1)
-        theirs, penalty = self._centre(group, other)
-        own = slope * theirs - offset
-
-        precision = 1 / (slope**2 * theirs * (1 - theirs) / other_n + own * (1 - own) / own_n)
+        own, theirs = self.now[group], self.now[other]
+        active = (own.n > 0) & (theirs.n > 0) & (self.eligible[other] | recovery)
+        odds = (
+            self._of_decisions(group, other, recovery)
+            if own.squares is None
+            else self._of_amounts(own, theirs)
+        )
         daily, lasting = (
             each[:, None] for each in self.dispersion(group, other, wary=not recovery)
         )
-        phi = daily + (lasting - daily) * _REACH
-        own_risk, other_risk = (own, 1 - theirs) if recovery else (1 - own, theirs)
-        safe = _MOST_AT_RISK * np.minimum(own_n / own_risk, other_n / slope / other_risk) * active
+        phi, precision = daily + (lasting - daily) * _REACH, odds.precision
         typical = np.exp(_recent(np.log(precision) * active) / np.maximum(_recent(active), 1))
         steps = np.minimum(_BETS * np.sqrt(precision / typical)[:, None], _BOLDEST)
         unit = np.sqrt(precision[:, None] * phi)
-        bets = np.minimum(steps * unit, safe[:, None])
+        bets = np.minimum(steps * unit, (odds.safe * active)[:, None])
+        log_e = odds.log_e(-bets if recovery else bets) * active[:, None] / phi
         # Where days are dispersed, the overshoot is kept as a margin for the error in `phi`.
-        fewest = np.minimum(own_n * own * (1 - own), other_n * theirs * (1 - theirs))
-        step = bets / unit * (fewest >= _NORMAL_FROM)[:, None] * (2 - phi).clip(0)
-        if recovery:
-            bets = -bets
-
-        log_e = np.zeros_like(bets) - (penalty * active)[:, None]
-        for who, scale, m in ((other, slope / other_n, theirs), (group, -1 / own_n, own)):
-            hits = self.hits[who]
-            for times, d in ((hits, 1), (self.n[who] - hits, 0)):
-                log_e += times[:, None] * np.log(1 + bets * (scale * (d - m))[:, None])
+        step = bets / unit * odds.normal[:, None] * (2 - phi).clip(0)
         overshoot = 1 + step * (0.4 + 0.33 * step)  # A little under Siegmund's 1 / nu.
-        return Wagers(log_e / phi, np.log(overshoot / len(_BETS)), np.zeros_like(log_e))
+        return Wagers(log_e, np.log(overshoot / len(_BETS)), np.zeros_like(log_e))
+
+    def _of_decisions(self, group: Ints, other: Ints, recovery: bool) -> _Odds:
+        slope, (theirs, penalty) = self.limit.slope, self._centre(group, other)
+        own = slope * theirs - self.limit.offset
+        # Effective counts may be fractions of a person.
+        own_n, other_n = (np.maximum(self.now.n[who], 1e-3) for who in (group, other))
+
+        def log_e(bets: Floats) -> Floats:
+            found = np.zeros_like(bets) - penalty[:, None]
+            for who, scale, m in ((other, slope / other_n, theirs), (group, -1 / own_n, own)):
+                hits = self.now.hits[who]
+                for times, d in ((hits, 1), (self.now.n[who] - hits, 0)):
+                    found += times[:, None] * np.log(1 + bets * (scale * (d - m))[:, None])
+            return found
+
+        own_risk, other_risk = (own, 1 - theirs) if recovery else (1 - own, theirs)
+        return _Odds(
+            precision=1 / (slope**2 * theirs * (1 - theirs) / other_n + own * (1 - own) / own_n),
+            safe=_MOST_AT_RISK * np.minimum(own_n / own_risk, other_n / slope / other_risk),
+            normal=np.minimum(own_n * own * (1 - own), other_n * theirs * (1 - theirs))
+            >= _NORMAL_FROM,
+            log_e=log_e,
+        )
+
+    def _of_amounts(self, own: Trials, theirs: Trials) -> _Odds:
+        """Amounts have no bounds, so this takes the round's difference of means as normal."""
+        variance = own.variance + theirs.variance
+        excess = -self.limit.margin(own.rate, theirs.rate)
+        return _Odds(
+            precision=1 / variance,
+            safe=np.finfo(float).max,
+            normal=np.zeros(variance.shape, dtype=bool),  # The overshoot is a margin for skew.
+            log_e=lambda bets: bets * excess[:, None] - bets**2 * variance[:, None] / 2,
+        )
 
     def _centre(self, group: Ints, other: Ints) -> tuple[Floats, Floats]:
         """The reference's rate `m` that best fits the claim's boundary, and its log penalty."""
@@ -229,15 +259,15 @@ class Rounds:
             top = hits[other] + hits[group] + offset * n[group] + 0.5
             return divide(top, n[other] + slope * n[group] + 1)
 
-        centre = fitted(self.past_hits, self.past_n)
+        centre = fitted(self.past.hits, self.past.n)
         penalty = np.zeros_like(centre)
         # A round far larger than its history has no good estimate of `m`. It uses a mixture over
         # fixed rates, bounded from below by the term of the rate that fits best.
-        size = self.n[group] + self.n[other]
-        new = (size >= 50) & (size > 10 * (self.past_n[group] + self.past_n[other]))
+        size = self.now.n[group] + self.now.n[other]
+        new = (size >= 50) & (size > 10 * (self.past.n[group] + self.past.n[other]))
         if new.any():
             between = (_FIRST_RATES[1:] + _FIRST_RATES[:-1]) / 2
-            best = np.searchsorted(between, fitted(self.hits, self.n)[new])
+            best = np.searchsorted(between, fitted(self.now.hits, self.now.n)[new])
             centre[new], penalty[new] = _FIRST_RATES[best], -np.log(_FIRST_PRIOR[best])
         room = 1e-3 * (1 - offset)
         return centre.clip(offset + room, 1 - room), penalty

@@ -7,6 +7,15 @@ from ..metrics.results import SMALL_CELL, BlindSpot, Check, Estimate, Group
 from ..tolerance import RATE_NAMES, Definition, Rate, State
 
 
+def _gap(definition: Definition, figure: Estimate) -> str:
+    words = {
+        Definition.SELECTION_RATIO: "times",
+        Definition.MEAN_DIFFERENCE: "worse than",
+        Definition.STANDARDIZED_MEAN_DIFFERENCE: "standard deviations worse than",
+    }
+    return f"{figure} {words.get(definition, 'below')}"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Alarm:
     """One episode of one check in breach. Later days never change its key or date."""
@@ -25,6 +34,8 @@ class Alarm:
     onset_range: tuple[Date, Date] | None = None
     standing: bool = False
     """No change is shown, so the gap may be as old as the log or the policy."""
+    widest_stage: str | None = None
+    """In a funnel, where the alarm is about all stages together."""
     weekdays: tuple[str, ...] = ()
     """Where the gap comes on some days of the week alone, those days. The figures keep to them."""
     figure: Estimate | None
@@ -64,18 +75,18 @@ class Alarm:
     @property
     def sentence(self) -> str:
         """Who is affected, by how much and since when, with no figure about a very small cell."""
-        few = self.figure is None or min(self.n, self.reference_n) < SMALL_CELL
         against = f"that of {self.reference.label} {self.days}"
-        if few:
-            gap = f"too far below {against} (too few to give figures)"
-        else:
-            how = "times" if self.definition is Definition.SELECTION_RATIO else "below"
+        way = "from" if self.definition.of_amounts else "below"
+        gap = f"too far {way} {against} (too few to give figures)"
+        if self.figure and min(self.n, self.reference_n) >= SMALL_CELL:
             gap = (
-                f"{self.figure} {how} {against}, against a limit of {self.limit:g}: "
-                f"{self.short:,} favorable decisions short"
+                f"{_gap(self.definition, self.figure)} {against}, against a limit of {self.limit:g}"
             )
-        verb = "was" if self.ended else "has been"
-        return f"The {RATE_NAMES[self.metric]} of {self.group.label} {verb} {gap}. {self.course}"
+            if not self.definition.of_amounts:
+                gap += f": {self.short:,} favorable decisions short"
+        stage = f" The gap is widest at the {self.widest_stage} stage." if self.widest_stage else ""
+        subject = f"The {RATE_NAMES[self.metric]} of {self.group.label}"
+        return f"{subject} {'was' if self.ended else 'has been'} {gap}.{stage} {self.course}"
 
     @property
     def course(self) -> str:
@@ -103,11 +114,11 @@ class Notice:
 
     @property
     def sentence(self) -> str:
-        how = "times" if self.definition is Definition.SELECTION_RATIO else "below"
         return (
-            f"The {RATE_NAMES[self.metric]} of {self.group.label} is {self.figure} {how} that of "
-            f"{self.reference.label}. The gap is real and its estimate is past the limit of "
-            f"{self.limit:g}, but the evidence is not yet enough for an alarm."
+            f"The {RATE_NAMES[self.metric]} of {self.group.label} is "
+            f"{_gap(self.definition, self.figure)} that of {self.reference.label}. The gap is real "
+            f"and its estimate is past the limit of {self.limit:g}, but the evidence is not yet "
+            "enough for an alarm."
         )
 
 

@@ -49,7 +49,7 @@ def _base_rates(counts: Counts, matured_until: date | None) -> dict[Group, tuple
     found = {}
     for grouping in groupings(counts, main_only=True):
         pooled = GroupCounts.of(grouping, counts, slots).pooled()
-        rates, (_, n) = pooled.rates("base_rate"), pooled.trials("base_rate", first=True)
+        rates, n = pooled.rates("base_rate"), pooled.trials("base_rate", first=True).n
         for place in np.flatnonzero(n >= SMALL_CELL):
             found[grouping.groups[place]] = (
                 Bounds(*(part[place] for part in rates)),

@@ -11,6 +11,7 @@ from .intervals import Z95, z_score
 from .limits import Limit, limits_for
 from .rates import GroupCounts, largest, pair_count
 from .results import Check, GroupResult, Verdict
+from .trials import Trials
 
 _Z_POWER = 0.84  # 80% power
 
@@ -45,7 +46,7 @@ def judge(
     reason, every_attribute_shown = None, True
     for limit in own:
         for grouping, counts in by_grouping:
-            share = grouping.share * float(counts.rows) / max(rows, 1) / len(own)
+            share = grouping.share_given(float(counts.rows), max(rows, 1)) / len(own)
             found, shown = _group_results(limit, grouping, counts, share, false_alarm_rate)
             results += found
             if grouping.is_main:
@@ -88,16 +89,20 @@ def _worst(results: list[GroupResult], limit: Limit) -> GroupResult | None:
 
 
 def _why_unmeasurable(limit: Limit, grouping: Grouping, counts: GroupCounts) -> str | None:
-    hits, n = counts.trials(limit.metric)
+    found = counts.trials(limit.metric)
     if np.count_nonzero(counts.sizes) < 2:
         return f"{grouping.attributes[0]} has fewer than two groups to compare"
     if limit.definition.needs_outcomes and (counts.selective_outcomes & counts.major).any():
         return "outcomes are known mostly for one kind of decision, so error rates would mislead"
-    if np.count_nonzero(n) < 2:
+    if not counts.references.any():
+        return f"no decision is about the reference group of {grouping.attributes[0]}"
+    if np.count_nonzero(found.n) < 2:
+        if limit.definition.of_amounts:
+            return "fewer than two groups have an amount"
         return "too few outcomes are known and matured"
-    if np.count_nonzero(counts.trials(limit.metric, first=True)[1]) < 2:
+    if np.count_nonzero(counts.trials(limit.metric, first=True).n) < 2:
         return "only a person's first decision is evidence, and these are repeats"
-    return "no decision is favorable" if limit.relative and not hits.any() else None
+    return "no decision is favorable" if limit.relative and not found.hits.any() else None
 
 
 def _group_results(
@@ -110,7 +115,7 @@ def _group_results(
     """Each group's result, and whether any two groups were shown to be within tolerance."""
     sizes, eligible = counts.sizes, counts.references
     references, present = np.flatnonzero(eligible), np.flatnonzero(sizes)
-    if len(present) < 2:
+    if len(present) < 2 or not len(references):
         return [], False
     comparisons = pair_count(len(present), len(references)) / share
     z = z_score(comparisons=comparisons)
@@ -129,7 +134,8 @@ def _group_results(
     counted = ~excused | too_small[:, None]
     figures = limit.figure(largest(gaps, counted))
     ranked = np.where(pairs & counted & np.isfinite(gaps.value), gaps.value, -np.inf)
-    hits, n = counts.trials(limit.metric, first=True)
+    evidence = counts.trials(limit.metric, first=True)
+    n = evidence.n if counts.sums is None else counts.people(limit.metric)
 
     dispersion = counts.dispersion(limit.metric, references, relative=limit.relative)
     dispersion = np.broadcast_to(dispersion, ranked.shape)
@@ -145,8 +151,8 @@ def _group_results(
         else:
             verdict = Verdict.TOO_SMALL if too_small[group] else Verdict.WITHIN
         needed = detectable = None
-        if np.isfinite(gap) and n[group] and n[other]:
-            variance = _variance_of_gap(limit, hits[other], n[other], n[group])
+        if np.isfinite(gap) and evidence.n[group] and evidence.n[other]:
+            variance = _variance_of_gap(limit, evidence[group], evidence[other])
             variance *= float(dispersion[group, place])
             if verdict in (Verdict.INCONCLUSIVE, Verdict.TOO_SMALL):
                 expected = gap if verdict is Verdict.INCONCLUSIVE else 0.0
@@ -159,7 +165,7 @@ def _group_results(
                 group=grouping.groups[group],
                 reference=grouping.groups[other] if below else None,
                 metric=limit.metric,
-                n=int(n[group]),
+                n=round(n[group]),
                 figure=figures.estimate(group),
                 verdict=verdict,
                 people_needed=needed,
@@ -169,11 +175,13 @@ def _group_results(
     return results, bool(within.any())
 
 
-def _variance_of_gap(limit: Limit, hits: float, n: float, group_n: float) -> float:
-    """For a group exactly at the limit. `hits` and `n` are the reference's."""
-    theirs = (hits + 1) / (n + 2)
-    own = max(limit.slope * theirs - limit.offset, theirs / 2)
-    variance = limit.slope**2 * theirs * (1 - theirs) / n + own * (1 - own) / group_n
+def _variance_of_gap(limit: Limit, group: Trials, reference: Trials) -> float:
+    """For a group exactly at the limit."""
+    if limit.definition.of_amounts:
+        return float(group.variance + reference.variance)
+    theirs = reference.rate
+    own = np.maximum(limit.slope * theirs - limit.offset, theirs / 2)
+    variance = limit.slope**2 * reference.variance + own * (1 - own) / group.n
     return float(variance / theirs**2 if limit.relative else variance)
 
 
@@ -187,4 +195,6 @@ def _people_needed(limit: Limit, variance: float, gap: float, people: float) -> 
 def _detectable(limit: Limit, variance: float, threshold: float) -> float | None:
     """The mildest figure whose evidence reaches the threshold: z standard errors give z**2 / 2."""
     gap = limit.largest_gap + sqrt(2 * log(threshold) * variance)
-    return None if gap > 1 else 1 - gap if limit.relative else gap
+    if gap > 1 and not limit.definition.of_amounts:
+        return None
+    return 1 - gap if limit.relative else gap

@@ -17,7 +17,7 @@ from ..groupings import Grouping
 from .intervals import rate
 
 _NEGATIVE, _POSITIVE, _UNREPORTED, _PENDING = range(4)
-_SLOTS = 8
+SLOTS = 8
 """Two decisions times four outcomes."""
 
 
@@ -33,7 +33,12 @@ def outcome_codes(table: Table, matured_until: date | None = None) -> NDArray[np
 
 def confusion_slots(selected: Bools, outcomes: NDArray[np.int8], bins: Ints | int = 0) -> Ints:
     """Which sum each row adds to, given its `outcome_codes` and its bin, such as its day."""
-    return (outcomes + np.int8(4) * selected).astype(np.int64) + _SLOTS * bins
+    return (outcomes + np.int8(4) * selected).astype(np.int64) + SLOTS * bins
+
+
+def with_selected(slots: Ints, selected: Bools) -> Ints:
+    """The same rows' slots, had they other decisions."""
+    return (slots & ~4) + 4 * selected
 
 
 class OutcomeCounts(NamedTuple):
@@ -68,13 +73,13 @@ class ConfusionCounts:
     @classmethod
     def of(cls, slots: Ints, weights: np.ndarray | None = None, bins: int = 1) -> Self:
         """Shape (bins,), from each row's `confusion_slots`."""
-        sums = np.bincount(slots, weights, bins * _SLOTS)
+        sums = np.bincount(slots, weights, bins * SLOTS)
         return cls(sums.astype(float, copy=False).reshape(bins, 2, 4))
 
     @classmethod
     def by_group(cls, grouping: Grouping, slots: Ints, weights: np.ndarray, bins: int = 1) -> Self:
         """Shape (bins, groups + 1). The extra group holds the rows whose group is unknown."""
-        sums = grouping.add_up(weights, slots, bins * _SLOTS)
+        sums = grouping.add_up(weights, slots, bins * SLOTS)
         return cls(sums.reshape(-1, bins, 2, 4).swapaxes(0, 1))
 
     def __getitem__(self, index: Any) -> Self:
@@ -85,7 +90,7 @@ class ConfusionCounts:
 
     def merged(self, members: Any) -> Self:
         """Adds bins up into sets. `members` is a matrix, perhaps sparse, of shape (sets, bins)."""
-        return type(self)((members @ self.table.reshape(-1, _SLOTS)).reshape(-1, 2, 4))
+        return type(self)((members @ self.table.reshape(-1, SLOTS)).reshape(-1, 2, 4))
 
     @property
     def total(self) -> Floats:

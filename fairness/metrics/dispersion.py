@@ -13,13 +13,14 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..data import Bools, Floats
+from .trials import Trials
 
 MEMORY = 175
 """How many days the estimate looks back."""
 _WEEK = 7
 _DAILY_CAP, _WEEKLY_CAP = 20, 6
 """The most that a squared step counts, in typical ones."""
-_DAILY_DOUBT, _WEEKLY_DOUBT = -1.4, 3.5
+_DAILY_DOUBT, _WEEKLY_DOUBT = -1.7, 3.5
 """Log odds against any dispersion. Weeks are few, and a slow breach moves them too."""
 _MARGIN = 1.5
 """Standard errors added to an estimate, since too low a one raises false alarms."""
@@ -31,26 +32,6 @@ So no history can hide a gross breach for long."""
 _PRIOR_SWING, _PRIOR_DAYS, _WARY_DAYS = 0.05, 7, 35
 """A new log is taken to hold each row twice, or to have week-long swings of 5% in each group.
 That fades in the first fortnight, or over two months where the weeks differ."""
-
-
-class Trials(NamedTuple):
-    """The hits and trials of a rate, with days along the last axis."""
-
-    hits: Floats
-    n: Floats
-
-    @property
-    def rate(self) -> Floats:
-        """Smoothed, so that it is never 0 or 1."""
-        return (self.hits + 0.5) / (self.n + 1)
-
-    @property
-    def variance(self) -> Floats:
-        """Of the rate, were the decisions independent."""
-        return self.rate * (1 - self.rate) / np.maximum(self.n, 1)
-
-    def on(self, days: Bools | bool) -> "Trials":
-        return Trials(self.hits * days, self.n * days)
 
 
 class _Steps(NamedTuple):
@@ -102,10 +83,10 @@ def expected_dispersion(
     busy = np.maximum(size / np.maximum(mean_size, 1e-9), 1)
 
     days = active.cumsum(axis=-1) - active
-    level = Trials((own.hits + other.hits).cumsum(axis=-1), (own.n + other.n).cumsum(axis=-1)).rate
-    swing = 2 * _PRIOR_SWING**2 * np.minimum(level / (1 - level), 1) * size
+    so_far = other.map(lambda sums: sums.cumsum(axis=-1))
+    swing = 2 * _PRIOR_SWING**2 * np.minimum(so_far.level**2 / so_far.spread, 1) * size
 
-    own, other = own.on(usual), other.on(usual)
+    own, other = own.times(usual), other.times(usual)
     differ = wary and _one_later(_weeks_differ(own, other, relative), 0)
     swing *= np.exp(-((days / np.where(differ, _WARY_DAYS, _PRIOR_DAYS)) ** 2) / 2)
     twice = np.minimum(days / 2, 1) * np.exp(-((days / _WEEK) ** 2))
@@ -186,7 +167,7 @@ def _steps(sides: Sequence[Trials], relative: bool, lag: int = 1) -> _Steps:
     places = np.where(active, np.arange(active.shape[-1]), -1)
     before = np.roll(np.maximum.accumulate(places, axis=-1), lag, axis=-1)
     before[..., :lag] = -1
-    level = 1 if relative else np.maximum(sides[0].rate, sides[-1].rate)
+    level = 1 if relative else np.maximum(sides[0].level, sides[-1].level)
     return _Steps(
         (figure - np.take_along_axis(figure, before, axis=-1)) / level,
         (variance + np.take_along_axis(variance, before, axis=-1)) / level**2,
@@ -196,7 +177,7 @@ def _steps(sides: Sequence[Trials], relative: bool, lag: int = 1) -> _Steps:
 
 def _by_week(days: Trials) -> Trials:
     whole = days.n.shape[-1] // _WEEK * _WEEK
-    return Trials(*(x[..., :whole].reshape(*x.shape[:-1], -1, _WEEK).sum(axis=-1) for x in days))
+    return days.map(lambda x: x[..., :whole].reshape(*x.shape[:-1], -1, _WEEK).sum(axis=-1))
 
 
 def _one_later(values: np.ndarray, first: float = 1, *, keep_last: bool = False) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..data import Bools, Counts, Ints
 from ..detection.results import Alarm
-from ..groupings import Grouping, groupings
+from ..groupings import Grouping, all_groupings
 from ..tolerance import Tolerance
 from .confusion import confusion_slots, outcome_codes
 from .intervals import Bounds, z_score
@@ -49,13 +49,13 @@ def history(
 
     series = []
     alarmed, ahead = {alarm.group for alarm in alarms}, {alarm.reference for alarm in alarms}
-    for grouping in groupings(counts, main_only=not alarms):
+    for grouping in all_groupings(counts, main_only=not alarms):
         named = np.array([group in alarmed for group in grouping.groups], dtype=bool)
         if grouping.groups and (grouping.is_main or named.any()):
             by_period = GroupCounts.of(grouping, counts, slots, len(periods))
-            eligible = by_period.pooled().major | [group in ahead for group in grouping.groups]
+            large = by_period.pooled().major | [group in ahead for group in grouping.groups]
             series += [
-                _series(limit, grouping, by_period, eligible, named, periods)
+                _series(limit, grouping, by_period, large, named, periods)
                 for limit in limits_of(tolerance)
             ]
     return History(length, tuple(series))
@@ -69,14 +69,14 @@ def _series(
     named: Bools,
     periods: list[tuple[date, date]],
 ) -> Series:
-    references = np.flatnonzero(eligible)
-    shown = np.flatnonzero(eligible | named | (len(references) < 2))
+    references = np.flatnonzero(eligible if grouping.named is None else grouping.named)
+    shown = np.flatnonzero(eligible | named | (eligible.sum() < 2))
     z = z_score(comparisons=pair_count(len(shown), len(references)))
     gaps = by_period.gaps(limit.metric, references, relative=limit.relative, z=z)
     by_group = Bounds(*(part[:, shown] for part in largest(gaps)))
     figures = limit.figure(largest(by_group))
     worst = shown[np.nan_to_num(by_group.value, nan=-np.inf).argmax(axis=1)]
-    n = by_period.trials(limit.metric)[1].sum(axis=1)
+    n = by_period.people(limit.metric).sum(axis=1)
     points = []
     for at, (start, end) in enumerate(periods):
         figure = figures.estimate(at)

@@ -1,19 +1,20 @@
 """Every figure of a fixed set of decisions, for each attribute, intersection and segment."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import date
-from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..data import Counts, Ints
-from ..groupings import Grouping, groupings
+from ..groupings import Grouping, all_groupings
 from ..tolerance import Tolerance
 from .checks import judge, overall
 from .confusion import METRICS, ConfusionCounts, confusion_slots, outcome_codes
-from .intervals import Bounds, complement, divide, z_score
+from .differences import amount_figures, mix_remarks, pooled_ratios
+from .intervals import Bounds, complement, divide, ratio, z_score
 from .rates import GroupCounts, largest, pair_count
 from .results import BlindSpot, Check, Estimate, Gaps, Group, GroupFigures, Measurement
 from .scores import Scores
@@ -40,25 +41,27 @@ def measure(
     `individual` is the result of `individual_fairness`, where the tolerance names it.
     """
     outcomes = outcome_codes(counts, matured_until)
-    slots, (days, day_of_row) = (
-        confusion_slots(counts.selected, outcomes),
-        np.unique(counts.day, return_inverse=True),
-    )
+    days, day_of_row = np.unique(counts.day, return_inverse=True)
+    slots = confusion_slots(counts.selected, outcomes)
     daily = confusion_slots(counts.selected, outcomes, day_of_row)
     by_grouping = [
         (grouping, GroupCounts.by_day(grouping, counts, daily, max(len(days), 1)).pooled())
-        for grouping in groupings(counts)
+        for grouping in all_groupings(counts)
     ]
+    whole = [(grouping, pooled) for grouping, pooled in by_grouping if not grouping.pooled]
+    if histogram is not None:
+        histogram = replace(histogram, schema=counts.schema)
     scores = (
         None
         if histogram is None
         else Scores.of(histogram, matured_until, median, high_is_favorable)
     )
     scored = scores.by_group() if scores else {}
+    within_segments = pooled_ratios(by_grouping)
     figures = [
         one
-        for grouping, pooled in by_grouping
-        for one in _group_figures(grouping, pooled, counts.outcome is not None, scored)
+        for grouping, pooled in whole
+        for one in _group_figures(grouping, pooled, counts, scored, within_segments)
     ]
     checks = [
         judge(name, tolerance, by_grouping, individual=individual, blind=bool(blind_spots))
@@ -70,19 +73,35 @@ def measure(
         if grouping.is_main
     }
     binned = scores is not None and scores.counts.score_bin is not None
+    schema, segments = counts.schema, {one.segment for one in figures if one.segment}
+    in_use = 0 if counts.segment is None else np.count_nonzero(np.unique(counts.segment.codes) >= 0)
     return Measurement(
-        rows=int(counts.n.sum()),
-        selected=int(counts.n[counts.selected].sum()),
+        rows=round(counts.n.sum()),
+        selected=round(counts.n[counts.selected].sum()),
+        waiting=0 if counts.waiting is None else round(counts.n[counts.waiting].sum()),
         unknown={name: n for name, (n, _) in unknown.items()},
-        unknown_selection_rate={name: rate for name, (_, rate) in unknown.items() if rate},
+        unknown_selection_rate={
+            name: rate for name, (_, rate) in unknown.items() if rate and schema.decided
+        },
         unknown_intersections={
-            " x ".join(grouping.attributes): int(counts.n.sum() - pooled.sizes.sum())
-            for grouping, pooled in by_grouping
+            " x ".join(grouping.attributes): round(pooled.rows - pooled.sizes.sum())
+            for grouping, pooled in whole
             if len(grouping.attributes) > 1
         },
-        groups=tuple(one for one in figures if one.segment is None),
+        groups=tuple(one for one in figures if one.segment is None and one.stage is None),
         segments=tuple(one for one in figures if one.segment is not None),
-        gaps=tuple(_gaps(grouping, pooled) for grouping, pooled in by_grouping),
+        stages=tuple(one for one in figures if one.stage is not None),
+        unlisted_segments=int(in_use) - len(segments) if schema.listed is not None else 0,
+        amount=schema.amount,
+        controls=schema.controls,
+        has_decisions=schema.decided,
+        proxied=schema.proxied,
+        remarks=tuple(mix_remarks(figures, tolerance.selection_ratio or 0.8)),
+        gaps=tuple(
+            _gaps(grouping, pooled)
+            for grouping, pooled in whole
+            if schema.decided and grouping.stage is None
+        ),
         checks=tuple(checks),
         verdict=overall(check.verdict for check in checks),
         median_score=scores.median if scores else None,
@@ -98,53 +117,83 @@ def _unknown(grouping: Grouping, counts: Counts, slots: Ints) -> tuple[int, Esti
         ConfusionCounts.by_group(grouping, slots, n)[0, -1] for n in (counts.n, counts.first)
     )
     rates = GroupCounts(every, first, every.total).rates("selection_rate")
-    return int(every.total), rates.estimate()
+    return round(float(every.total)), rates.estimate()
 
 
 def _group_figures(
-    grouping: Grouping, pooled: GroupCounts, has_outcomes: bool, scored: dict[Group, dict[str, Any]]
+    grouping: Grouping,
+    pooled: GroupCounts,
+    counts: Counts,
+    scored: dict[Group, dict[str, Any]],
+    within_segments: dict[tuple[Group, Group], Estimate | None],
 ) -> Iterator[GroupFigures]:
-    eligible = pooled.references
-    references, present = np.flatnonzero(eligible), np.flatnonzero(pooled.sizes).tolist()
+    present = np.flatnonzero(pooled.sizes).tolist()
     if not present:
         return
-    every, first = (
-        [(int(hits), int(n)) for hits, n in zip(x.selected, x.total, strict=True)]
-        for x in (pooled.every, pooled.first)
+    decided, amounts = counts.schema.decided, amount_figures(pooled, counts.schema)
+    selection, best = (
+        _selection_figures(pooled, counts.outcome is not None) if decided else ({}, None)
     )
-    best = max(references.tolist(), key=lambda one: (Fraction(*every[one]), every[one][1]))
-    rates = _RATES if has_outcomes else ["selection_rate"]
-    estimates = {name: pooled.rates(name) for name in rates}
+    for place in present:
+        group = grouping.groups[place]
+        pair = group, group if best is None else grouping.groups[best]
+        yield GroupFigures(
+            by=group.by,
+            segment=group.segment,
+            stage=group.stage,
+            n=round(pooled.sizes[place]),
+            selected=round(pooled.every.selected[place]),
+            small=not pooled.major[place],
+            is_reference=len(present) > 1 and place == best,
+            pooled_impact_ratio=None if best is None else within_segments.get(pair),
+            **selection.get(place, {}),
+            **amounts[place],
+            **scored.get(group, {}),
+        )
+
+
+def _selection_figures(
+    pooled: GroupCounts, has_outcomes: bool
+) -> tuple[dict[int, dict[str, Any]], int | None]:
+    """The rates and tests of each group that is present, and the place of the reference."""
+    eligible, present = pooled.references, np.flatnonzero(pooled.sizes).tolist()
+    shown, evidence = (pooled.trials("selection_rate", first=first) for first in (False, True))
+    every, first = (
+        [
+            (round(p * round(n)), round(n))
+            for p, n in zip(np.nan_to_num(x.value).tolist(), x.n.tolist(), strict=True)
+        ]
+        for x in (shown, evidence)
+    )
+    ranked = np.lexsort((-pooled.sizes, -np.nan_to_num(shown.value), ~eligible))
+    best = int(ranked[0]) if eligible.any() else None
+    estimates = {
+        name: pooled.rates(name) for name in (_RATES if has_outcomes else ["selection_rate"])
+    }
     shortfalls = partial(pooled.shortfalls, "selection_rate")
     estimates["impact_ratio"] = ratios = complement(shortfalls(eligible, relative=True))
     if (eligible != pooled.major).any():
         ratios = complement(shortfalls(pooled.major, relative=True))
     estimates["local_law_144_ratio"] = ratios
     estimates["parity_difference"] = shortfalls(eligible, relative=False)
-    coverage, compared = divide(*pooled.trials("outcome_coverage")), len(present) > 1
+    if best is not None and (weighted := pooled.by_probability("selection_rate")):
+        estimates["weighted_impact_ratio"] = ratio(weighted.bounds(), weighted[best].bounds())
+    coverage = divide(*METRICS["outcome_coverage"](pooled.every))
+
+    figures = {}
     for place in present:
-        group, (selected, n) = grouping.groups[place], every[place]
-        z, p_value, exact = (
-            difference_test(first[place], first[best]) if place != best else (None, None, False)
-        )
-        covered = has_outcomes and not np.isnan(coverage[place])
-        figures: dict[str, Any] = {name: each.estimate(place) for name, each in estimates.items()}
-        yield GroupFigures(
-            by=group.by,
-            segment=group.segment,
-            n=n,
-            selected=selected,
-            small=not pooled.major[place],
-            is_reference=compared and place == best,
-            below_four_fifths=below_four_fifths(every[place], every[best]) if compared else None,
-            standard_deviations=z,
-            p_value=p_value,
-            exact_test=exact,
-            outcome_coverage=float(coverage[place]) if covered else None,
-            outcomes_one_sided=bool(pooled.selective_outcomes[place]),
-            **figures,
-            **scored.get(group, {}),
-        )
+        found: dict[str, Any] = {name: each.estimate(place) for name, each in estimates.items()}
+        if best is not None and len(present) > 1:
+            found["below_four_fifths"] = below_four_fifths(every[place], every[best])
+            if pooled.sums and (impact := found["impact_ratio"]):  # Effective counts are rounded.
+                found["below_four_fifths"] = round(impact.value, 12) < 0.8
+        if best is not None and place != best:
+            names = "standard_deviations", "p_value", "exact_test"
+            found |= zip(names, difference_test(first[place], first[best]), strict=True)
+        if has_outcomes and not np.isnan(coverage[place]):
+            found["outcome_coverage"] = float(coverage[place])
+        figures[place] = found | {"outcomes_one_sided": bool(pooled.selective_outcomes[place])}
+    return figures, best
 
 
 def _gaps(grouping: Grouping, pooled: GroupCounts) -> Gaps:

@@ -8,21 +8,24 @@ import numpy as np
 
 from ..data import Bools, Counts, Floats, Ints
 from ..groupings import Grouping
-from .confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts
-from .dispersion import MEMORY, Trials, dispersion, recent
-from .intervals import Z95, Bounds, divide, gap, rate, z_score
+from .confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts, with_selected
+from .dispersion import MEMORY, dispersion, recent
+from .estimators import AMOUNT_METRICS, Sums
+from .intervals import Z95, Bounds, divide, gap, z_score
+from .trials import Trials
 
 SMALL_PERCENT = 2
 """A group with a lower share of the rows is small."""
 ENOUGH_PEOPLE = 100
 """A small group is a reference only with this many."""
-_OWN_DAYS = 14
 _DISPERSED_FROM = 1_000
 """A segment with fewer decisions has too few a day to show dispersion."""
 
 
-def may_be_reference(sizes: Floats, rows: Floats) -> Bools:
-    return is_major(sizes, rows) | (sizes >= ENOUGH_PEOPLE)
+def may_be_reference(sizes: Floats, rows: Floats, named: Bools | None = None) -> Bools:
+    """`named` holds the groups that the user's choice of reference leaves."""
+    large = is_major(sizes, rows) | (sizes >= ENOUGH_PEOPLE)
+    return large if named is None else named & (large | ((named.sum() == 1) & (sizes > 0)))
 
 
 def is_major(sizes: Floats, rows: Floats) -> Bools:
@@ -46,41 +49,63 @@ class GroupCounts:
     """The number of decisions in each period, including those whose group is unknown."""
     weekly: ConfusionCounts | None = None
     """By day, each person's first decision of the week."""
+    sums: Sums | None = None
+    """Where there are weights, probabilities or amounts, the figures come from these."""
+    named: Bools | None = None
     daily: bool = False
     """Whether the periods are days, whose dispersion should widen the intervals once pooled."""
-    days: ConfusionCounts | None = None
+    days: "GroupCounts | None" = None
     """Once pooled, the days behind that dispersion."""
+    _estimates: dict[str, Trials] = field(default_factory=dict, init=False)
     _dispersions: dict[tuple[str, bool], Floats] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, grouping: Grouping, counts: Counts, slots: Ints, periods: int = 1) -> Self:
         """`slots` holds each row's `confusion_slots`, with its period as the bin."""
-        every = first = ConfusionCounts.by_group(grouping, slots, counts.n, periods)
-        if counts.first is not counts.n:
-            first = ConfusionCounts.by_group(grouping, slots, counts.first, periods)
-        return cls(every[:, :-1], first[:, :-1], every.total.sum(axis=1))
+        if grouping.selected is not None:
+            slots = with_selected(slots, grouping.selected)
+
+        def summed(n: np.ndarray) -> ConfusionCounts:
+            n = n if grouping.weights is None else n * (grouping.weights > 0)
+            return ConfusionCounts.by_group(grouping, slots, n, periods)
+
+        every = summed(counts.n)
+        return cls(
+            every=every[:, :-1],
+            first=(every if counts.first is counts.n else summed(counts.first))[:, :-1],
+            rows=every.total.sum(axis=1),
+            weekly=None if counts.weekly is None else summed(counts.weekly)[:, :-1],
+            sums=Sums.of(grouping, counts, slots, periods),
+            named=grouping.named,
+        )
 
     @classmethod
     def by_day(cls, grouping: Grouping, counts: Counts, slots: Ints, days: int) -> Self:
-        found, weekly = cls.of(grouping, counts, slots, days), None
-        if counts.weekly is not None:
-            weekly = ConfusionCounts.by_group(grouping, slots, counts.weekly, days)[:, :-1]
+        found = cls.of(grouping, counts, slots, days)
         daily = days > 1 and (grouping.segment is None or found.rows.sum() >= _DISPERSED_FROM)
-        return replace(found, weekly=weekly, daily=bool(daily))
+        return replace(found, daily=bool(daily))
 
-    def pooled(self, periods: slice | Ints = slice(None), groups: list[int] | None = None) -> Self:
-        """The given periods as one."""
-        members = slice(None) if groups is None else groups
-        first = self.first[periods][:, members].sum()
-        if self.weekly is not None:
-            first = _at_least_a_week(first, self.weekly[periods][:, members])
-        days, places = None, np.arange(len(self.rows))[periods]
-        if self.daily and places.any():
-            # A few days cannot show their own dispersion, so those before them stand in.
-            places = np.arange(places[-1] + 1) if len(places) < _OWN_DAYS else places
-            days = (self.weekly or self.first)[places[-MEMORY:]][:, members]
-        every = self.every[periods][:, members].sum()
-        return type(self)(every, first, self.rows[periods].sum(), days=days)
+    def pooled(self, periods: slice | Ints = slice(None), since: int = 0) -> Self:
+        """The given periods as one. The dispersion is that of the days from `since` on."""
+        first, days, places = self.first[periods].sum(), None, np.arange(len(self.rows))[periods]
+        if self.daily and self.weekly is not None:
+            first = _at_least_a_week(first, self.weekly[periods])
+        if self.daily and len(places) and places[-1] > since:
+            places = np.arange(since, places[-1] + 1)[-MEMORY:]
+            days = GroupCounts(
+                self.every[places],
+                (self.weekly or self.first)[places],
+                self.rows[places],
+                sums=self.sums and self.sums.take(places),
+            )
+        return type(self)(
+            self.every[periods].sum(),
+            first,
+            self.rows[periods].sum(),
+            sums=self.sums and self.sums.take(periods, pooled=True),
+            named=self.named,
+            days=days,
+        )
 
     @cached_property
     def sizes(self) -> Floats:
@@ -92,25 +117,54 @@ class GroupCounts:
 
     @cached_property
     def references(self) -> Bools:
-        return may_be_reference(self.sizes, self.rows)
+        return may_be_reference(self.sizes, self.rows, self.named)
 
     @cached_property
     def major(self) -> Bools:
         return is_major(self.sizes, self.rows)
 
-    def trials(self, metric: str, *, first: bool = False) -> tuple[Floats, Floats]:
-        """A rate's hits and trials; none where it is not measurable."""
-        hits, n = METRICS[metric](self.first if first else self.every)
-        usable = ~self.selective_outcomes if metric in NEEDS_BOTH_SIDES else True
-        return hits * usable, n * usable
+    def among(self, people: ConfusionCounts, metric: str) -> Trials:
+        """A metric's trials, with the evidence that `every`, `first` or `weekly` holds."""
+        if self.sums is None:
+            return Trials(*METRICS[metric](people))
+        if metric not in self._estimates:
+            self._estimates[metric] = self._shaped(self.sums.trials(metric))
+        return self._estimates[metric].times(people.total / np.maximum(self.sizes, 1e-12))
+
+    def trials(self, metric: str, *, first: bool = False) -> Trials:
+        """None where the rate is not measurable."""
+        found = self.among(self.first if first else self.every, metric)
+        return found.times(~self.selective_outcomes) if metric in NEEDS_BOTH_SIDES else found
+
+    def people(self, metric: str) -> Floats:
+        """How many decisions a metric is about, however little evidence they are."""
+        if self.sums is None or metric not in AMOUNT_METRICS or self.sums.moments is None:
+            return METRICS[metric](self.every)[1]
+        priced = self._shaped(Trials(*[self.sums.moments[..., 0, 0].sum(axis=2)] * 2)).n
+        weights = self._shaped(Trials(*[ConfusionCounts(self.sums.weighted).total] * 2)).n
+        return self.sizes * priced / np.maximum(weights, 1e-12)
+
+    def by_probability(self, metric: str) -> Trials | None:
+        """With probabilities, the figures that take them as weights."""
+        if self.sums is None or self.sums.products is None:
+            return None
+        return self._shaped(self.sums.trials(metric, linear=False))
+
+    def _shaped(self, trials: Trials) -> Trials:
+        return trials.map(lambda sums: sums.reshape(self.sizes.shape))
 
     def rates(self, metric: str) -> Bounds:
         z = Z95
         if self.days is not None:
-            z *= np.sqrt(
-                dispersion(Trials(*(x.T for x in METRICS[metric](self.days)))).lasting[:, -1]
-            )
-        return _widened_to(rate(*self.trials(metric, first=True), z), divide(*self.trials(metric)))
+            z *= np.sqrt(dispersion(self._by_day(metric)).lasting[:, -1])
+        bounds = _widened_to(self.trials(metric, first=True).bounds(z), self.trials(metric).value)
+        if self.sums and self.sums.is_bare and (weighted := self.by_probability(metric)):
+            return _spanning(bounds, weighted.bounds(z))
+        return bounds
+
+    def _by_day(self, metric: str) -> Trials:
+        assert self.days is not None
+        return self.days.among(self.days.first, metric).map(np.transpose)
 
     def dispersion(self, metric: str, references: Ints, *, relative: bool) -> Floats:
         """That of each group's gap to each of the references; a single 1 where days are unknown."""
@@ -120,35 +174,47 @@ class GroupCounts:
             self._dispersions[metric, relative] = np.full((len(self.sizes),) * 2, np.nan)
         known = self._dispersions[metric, relative]
         if len(new := references[np.isnan(known[0, references])]):
-            hits, n = (x.T for x in METRICS[metric](self.days))
-            own, other = Trials(hits[:, None], n[:, None]), Trials(hits[new], n[new])
-            known[:, new] = dispersion(own, other, relative=relative).lasting[..., -1]
+            days = self._by_day(metric)
+            known[:, new] = dispersion(days[:, None], days[new], relative=relative).lasting[..., -1]
         return known[:, references]
 
-    def gaps(self, metric: str, references: Ints, *, relative: bool, z: float = Z95) -> Bounds:
+    def gaps(
+        self,
+        metric: str,
+        references: Ints,
+        *,
+        relative: bool,
+        z: float = Z95,
+        dispersion: float = 1,
+    ) -> Bounds:
         """Each group's gap to each of the references, with shape (..., groups, references).
 
         `z` widens only the lower bound, since picking the largest of many gaps biases that bound
         upward. A group's gap to itself is 0, provided that there is another to compare.
+        `dispersion` is the least to allow for.
         """
-        shown, evidence = divide(*self.trials(metric)), self.trials(metric, first=True)
+        shown = self.trials(metric).value
+        wider = np.sqrt(self.dispersion(metric, references, relative=relative).clip(dispersion))
 
-        wider = np.sqrt(self.dispersion(metric, references, relative=relative))
-
-        def bounded(z: float) -> Bounds:
+        def between(evidence: Trials, z: float) -> Bounds:
             sides = []
             for at in ((..., None), (..., None, references)):
-                value, low, high = rate(evidence[0][at], evidence[1][at], z * wider)
-                # With no first decisions the bounds are 0 and 1, and any centre will do.
-                sides.append(
-                    Bounds(np.where(np.isnan(value), 0.5 + 0 * shown[at], value), low, high)
-                )
+                value, low, high = evidence[at].bounds(z * wider)
+                # With no first decisions the bounds are as wide as can be, and any centre will do.
+                value = np.where(np.isnan(value), 0.5 + 0 * shown[at], value)
+                sides.append(Bounds(value, low, high))
             return gap(sides[0], sides[1], relative=relative)
 
-        plain = bounded(Z95)
+        def bounded(evidence: Trials) -> Bounds:
+            plain = between(evidence, Z95)
+            return plain._replace(low=(plain if z == Z95 else between(evidence, z)).low)
+
         own, other = shown[..., None], shown[..., None, references]
         value = 1 - divide(own, other) if relative else other - own
-        gaps = _widened_to(plain._replace(low=(plain if z == Z95 else bounded(z)).low), value)
+        gaps = _widened_to(bounded(self.trials(metric, first=True)), value)
+        # If decisions follow the area, the truth lies towards the figure weighted by probability.
+        if self.sums and self.sums.is_bare and (weighted := self.by_probability(metric)):
+            gaps = _spanning(gaps, bounded(weighted))
         itself = np.arange(shown.shape[-1])[:, None] == references
         comparable = np.isfinite(shown).sum(axis=-1)[..., None, None] > 1
         own_gap = np.where(comparable, value, np.nan)
@@ -181,3 +247,7 @@ def _at_least_a_week(first: ConfusionCounts, weekly: ConfusionCounts) -> Confusi
 
 def _widened_to(bounds: Bounds, value: Floats) -> Bounds:
     return Bounds(value, np.fmin(bounds.low, value), np.fmax(bounds.high, value))
+
+
+def _spanning(bounds: Bounds, other: Bounds) -> Bounds:
+    return Bounds(bounds.value, np.fmin(bounds.low, other.low), np.fmax(bounds.high, other.high))

@@ -19,8 +19,14 @@ class Estimate:
     low: float
     high: float
 
+    @property
+    def spec(self) -> str:
+        """A format that suits its size, since amounts come in any unit."""
+        size = max(abs(self.low), abs(self.high))
+        return ",.0f" if size >= 100 else ".2g" if 0 < size < 0.01 else ".2f"
+
     def __format__(self, spec: str) -> str:
-        spec = spec or ".2f"
+        spec = spec or self.spec
         return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 
 
@@ -30,25 +36,43 @@ class Group:
 
     by: dict[str, str]
     segment: str | None = None
+    pooled: bool = False
+    """Compared only with people of the same segment, over all segments."""
+    stage: str | None = None
+    """Those whom one stage of a funnel has decided."""
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.by.items()), self.segment))
+        return hash((frozenset(self.by.items()), self.segment, self.pooled, self.stage))
+
+    @property
+    def where(self) -> str:
+        if self.stage is not None:
+            return f" at the {self.stage} stage"
+        if self.pooled:
+            return " within segments"
+        return "" if self.segment is None else f" in {self.segment}"
 
     @property
     def grouping(self) -> str:
         """The name of its grouping, as in "race x sex in Sales"."""
-        return " x ".join(self.by) + ("" if self.segment is None else f" in {self.segment}")
+        return " x ".join(self.by) + self.where
 
     def is_part_of(self, other: "Group") -> bool:
-        """Whether all its people are in the other group, however the values were capitalised."""
+        """Whether a breach of the other says all that its own would, whatever the capitals."""
         own, wider = ({(k, v.casefold()) for k, v in g.by.items()} for g in (self, other))
-        return wider <= own and other.segment in (None, self.segment)
+        inside = not other.pooled or self.pooled or self.segment is not None
+        return (
+            wider <= own
+            and inside
+            and other.segment in (None, self.segment)
+            and self.stage in (None, other.stage)
+        )
 
     @property
     def label(self) -> str:
         """As in "race B, sex F in Sales"."""
         names = ", ".join(f"{attribute} {value}" for attribute, value in self.by.items())
-        return names if self.segment is None else f"{names} in {self.segment}"
+        return names + self.where
 
 
 class Verdict(StrEnum):
@@ -136,6 +160,7 @@ class GroupFigures:
 
     by: dict[str, str]
     segment: str | None = None
+    stage: str | None = None
     n: int
     selected: int
     small: bool
@@ -145,6 +170,10 @@ class GroupFigures:
     impact_ratio: Estimate | None = None
     local_law_144_ratio: Estimate | None = None
     """The impact ratio under that law's rule, by which a small group is never the reference."""
+    pooled_impact_ratio: Estimate | None = None
+    """Against the same reference, within segments (Mantel and Haenszel)."""
+    weighted_impact_ratio: Estimate | None = None
+    """With probabilities taken as weights, which hides part of a direct gap."""
     parity_difference: Estimate | None = None
     """The reference's selection rate minus the group's."""
     below_four_fifths: bool | None = None
@@ -176,10 +205,20 @@ class GroupFigures:
     estimated_tpr: float | None = None
     """From calibrated scores, for decisions whose outcome is pending. It never alarms."""
     estimated_fpr: float | None = None
+    amounts: int | None = None
+    """How many of the decisions have an amount that counts."""
+    is_amount_reference: bool = False
+    mean: Estimate | None = None
+    mean_difference: Estimate | None = None
+    """The group less its reference: the named one, or else that with the best mean."""
+    standardized_mean_difference: Estimate | None = None
+    """In standard deviations within groups (Cohen's d)."""
+    adjusted_difference: Estimate | None = None
+    """The mean difference, given the controls."""
 
     @property
     def group(self) -> Group:
-        return Group(self.by, self.segment)
+        return Group(self.by, self.segment, stage=self.stage)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,7 +247,18 @@ class Measurement:
     groups: tuple[GroupFigures, ...]
     """Each attribute's groups, then each intersection's."""
     segments: tuple[GroupFigures, ...]
-    """Each attribute's groups within each segment."""
+    """Each attribute's groups within each segment; among many, those that stand out."""
+    stages: tuple[GroupFigures, ...] = ()
+    """Each attribute's groups at each stage of a funnel. `groups` is then end to end."""
+    unlisted_segments: int = 0
+    waiting: int = 0
+    """Of `rows`, those still in a funnel."""
+    amount: str | None = None
+    controls: tuple[str, ...] = ()
+    has_decisions: bool = True
+    proxied: str | None = None
+    """The attribute that is known only as probabilities. Its groups' counts are expected ones."""
+    remarks: tuple[str, ...] = ()
     gaps: tuple[Gaps, ...]
     checks: tuple[Check, ...]
     verdict: Verdict

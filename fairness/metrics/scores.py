@@ -83,7 +83,7 @@ class Scores:
             against = self._against_outcomes(grouping, *bins) if has_outcomes else None
             for place, group in enumerate(grouping.groups):
                 fields[group] = (against[place] if against else {}) | {
-                    "scored": int(pooled.sizes[place]),
+                    "scored": round(pooled.sizes[place]),
                     "mean_score": float(scores[place] / pooled.sizes[place]),
                     "scoring_rate": rates.estimate(place),
                     "scoring_ratio": ratios.estimate(place),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ..cells import cell_keys
-from ..counting import column
+from ..columns import column
 from ..data import Bools, Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import as_groups

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ..attributes import group_key
-from ..counting import column
+from ..columns import column
 from ..data import Floats, Ints, Missing
 from ..labels import as_groups, label_key
 from ..numbers import as_numbers

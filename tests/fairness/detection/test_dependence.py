@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairkeep.fairness import backtest
-from fairkeep.fairness.metrics.dispersion import Trials, dispersion, expected_dispersion
+from fairkeep.fairness.metrics.dispersion import dispersion, expected_dispersion
+from fairkeep.fairness.metrics.trials import Trials
 
 START = date(2026, 1, 1)
 

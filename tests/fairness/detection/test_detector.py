@@ -20,6 +20,7 @@ from fairkeep.fairness.metrics.history import history
 from fairkeep.fairness.metrics.limits import limits_of
 from fairkeep.fairness.metrics.rates import GroupCounts
 from fairkeep.fairness.metrics.results import Check, Group, Verdict
+from fairkeep.fairness.metrics.trials import Trials
 from fairkeep.fairness.tolerance import FOUR_FIFTHS, Definition, State, Tolerance
 
 START = date(2026, 1, 1)
@@ -71,7 +72,7 @@ def test_an_e_value_has_mean_at_most_one(claim, recovery, p, own_n, other_n, pas
     # Each possible result is laid out as a pair of groups of its own, with one round.
     hits, n = (x.reshape(-1, 1) * 1.0 for x in np.broadcast_arrays(hits, n))
     past = np.full_like(n, past_n)
-    rounds = Rounds(claim, np.array([0]), hits, n, past * past_rate, past, n > 0)
+    rounds = Rounds(claim, np.array([0]), Trials(hits, n), Trials(past * past_rate, past), n > 0)
     pairs = np.arange(len(own))
     log_e = rounds.wagers(pairs, pairs + len(own), recovery=recovery).log_e[..., 0]
     chance = binom.pmf(own, own_n, claim.slope * p - claim.offset) * binom.pmf(other, other_n, p)
