@@ -69,6 +69,12 @@ def dispersion(*sides: Trials, relative: bool = False) -> Dispersion:
     return Dispersion(daily, daily * factor)
 
 
+def shown_dispersion(*sides: Trials, relative: bool = False) -> Floats:
+    """That by which intervals are widened. A short log needs a large one to show any."""
+    found = dispersion(*sides, relative=relative).lasting[..., -1]
+    return np.where(found > 1 + (20 / sides[0].n.shape[-1]) ** 2, found, 1)
+
+
 def expected_dispersion(
     own: Trials, other: Trials, relative: bool, usual: Bools | bool = True, *, wary: bool = True
 ) -> Dispersion:

@@ -9,7 +9,7 @@ import numpy as np
 from ..data import Bools, Counts, Floats, Ints
 from ..groupings import Grouping
 from .confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts, with_selected
-from .dispersion import MEMORY, dispersion, recent
+from .dispersion import MEMORY, recent, shown_dispersion
 from .estimators import AMOUNT_METRICS, Sums
 from .intervals import Z95, Bounds, divide, gap, z_score
 from .trials import Trials
@@ -156,7 +156,7 @@ class GroupCounts:
     def rates(self, metric: str) -> Bounds:
         z = Z95
         if self.days is not None:
-            z *= np.sqrt(dispersion(self._by_day(metric)).lasting[:, -1])
+            z *= np.sqrt(shown_dispersion(self._by_day(metric)))
         bounds = _widened_to(self.trials(metric, first=True).bounds(z), self.trials(metric).value)
         if self.sums and self.sums.is_bare and (weighted := self.by_probability(metric)):
             return _spanning(bounds, weighted.bounds(z))
@@ -175,7 +175,7 @@ class GroupCounts:
         known = self._dispersions[metric, relative]
         if len(new := references[np.isnan(known[0, references])]):
             days = self._by_day(metric)
-            known[:, new] = dispersion(days[:, None], days[new], relative=relative).lasting[..., -1]
+            known[:, new] = shown_dispersion(days[:, None], days[new], relative=relative)
         return known[:, references]
 
     def gaps(
