@@ -110,11 +110,11 @@ class Sums:
         (hits, n), (high, squares) = (
             METRICS[metric](ConfusionCounts(each)) for each in (self.weighted, self.squared)
         )
-        if len(n) == 1:  # Where the weights differ by decision, the variance may be larger still.
-            p = hits / np.maximum(n, 1e-300)
-            exact = (high * (1 - p) ** 2 + (squares - high) * p**2) / np.maximum(p * (1 - p), 1e-9)
-            squares = np.maximum(squares, exact)
-        return n / np.maximum(squares, 1e-300)
+        # Where the weights differ by decision, the variance may be larger still.
+        hits, total, high, both = (recent(x, MEMORY, axis=0) for x in (hits, n, high, squares))
+        p = hits / np.maximum(total, 1e-300)
+        exact = (high * (1 - p) ** 2 + (both - high) * p**2) / np.maximum(p * (1 - p), 1e-9)
+        return n / np.maximum(squares * np.maximum(exact / np.maximum(both, 1e-300), 1), 1e-300)
 
     def _in_blocks(self, values: Floats) -> Floats:
         """From (periods, groups, bands, ...) to (periods, blocks, bands, probabilities, ...)."""

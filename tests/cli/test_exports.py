@@ -230,10 +230,11 @@ def test_a_file_past_a_limit_is_refused_alone_and_under_a_gigabyte(team, name):
     assert (status["rows"], cause in status["feed"]["refused"][0]["cause"]) == (1000, True)
 
 
-def test_the_limit_on_groups_counts_the_window(team):
+def test_thousands_of_segments_are_pooled_and_not_listed(team):
     log = team.log(220, 120)
     team.put("a.csv", log.assign(job=log.t + (log.index % 12).astype(str)))
     team.configure(segment='"job"', window_days=10)
     found = team.run(219)["measurement"]
-    assert (found["rows"], len({each["segment"] for each in found["segments"]})) == (26_400, 120)
+    assert (found["rows"], found["segments"], found["unlisted_segments"]) == (26_400, [], 2_640)
+    assert found["groups"][1]["pooled_impact_ratio"]["value"] == pytest.approx(0.95, abs=0.06)
     assert team.call("report", "m", "--from", team.date(0)).exit_code == 0
