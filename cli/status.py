@@ -102,6 +102,8 @@ def _feed_facts(feed: FeedHealth) -> Iterator[tuple[str, str | None]]:
         yield "not judged", f"{feed.later:,} dated after that day"
     if feed.ignored:
         yield "ignored", f"{feed.ignored:,} rows that are no decision"
+    for cause, rows in feed.unused_amounts.items():
+        yield "left out", f"{rows:,} amounts: {cause}"
     for file in feed.waiting:
         yield "waiting for", f"{file}, which is still being written"
     if feed.corrections:

@@ -1,13 +1,15 @@
 """The typed model of `fairkeep.toml`."""
 
 from .loading import load_settings, settings_path
-from .model import Alerts, Attributes, Cutoff, Favorable, Monitor, Outcome, Query, Settings, Source
+from .model import Monitor, Settings
+from .sections import Alerts, Attributes, Cutoff, Favorable, FunnelStage, Outcome, Query, Source
 
 __all__ = [
     "Alerts",
     "Attributes",
     "Cutoff",
     "Favorable",
+    "FunnelStage",
     "Monitor",
     "Outcome",
     "Query",

@@ -10,18 +10,32 @@ from pydantic import ValidationError
 
 from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import Tolerance
-from .model import Alerts, Attributes, Cutoff, Favorable, Monitor, Outcome, Query, Settings
+from .model import Monitor, Settings
+from .sections import (
+    Alerts,
+    Amount,
+    Attributes,
+    Bisg,
+    Cutoff,
+    Favorable,
+    FunnelStage,
+    Outcome,
+    Query,
+)
 
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 _SECTIONS = {
     "alerts": Alerts,
+    "amount": Amount,
     "attributes": Attributes,
+    "bisg": Bisg,
     "cutoff": Cutoff,
     "decision": Favorable,
     "logs": Query,
     "outcome": Outcome,
     "recommendation": Favorable,
     "source": Query,
+    "stages": FunnelStage,
 }
 
 
@@ -60,6 +74,10 @@ def _describe(error: ValidationError) -> str:
         return f"{key} is required; add it"
     if problem["type"] in ("model_type", "dataclass_type"):
         return f"{key} must be a table, as in {{ {_keys_of(place)[0]} = ... }}"
+    if problem["type"] == "dict_type" and "probabilities" in place:
+        return f'{key}: write probabilities = {{ race = {{ White = "p_white", ... }} }}'
+    if problem["type"] == "dict_type" and place[-1] == "reference":
+        return f'{key}: write reference = {{ race = "White" }}'
     cause = problem["msg"].removeprefix("Value error, ")
     return f"{key}: {cause}" if key else cause
 

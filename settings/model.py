@@ -2,45 +2,37 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import date, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Discriminator,
-    Field,
-    PrivateAttr,
-    Tag,
-    model_validator,
-)
+from pydantic import AfterValidator, Field, PrivateAttr, model_validator
 
 from ..fairness.errors import FairkeepError
-from ..fairness.mitigations.catalog import check_permitted
-from ..fairness.tolerance import FOUR_FIFTHS, MOST_ATTRIBUTES, Definition, Tolerance
+from ..fairness.tolerance import FOUR_FIFTHS, MOST_ATTRIBUTES, Tolerance, default_tolerance
+from .consistency import check_monitor
+from .sections import (
+    Alerts,
+    Amount,
+    Attributes,
+    Bisg,
+    Cutoff,
+    Days,
+    Favorable,
+    FunnelStage,
+    Names,
+    Outcome,
+    Section,
+    Source,
+    TimeZone,
+    Value,
+    Values,
+)
 
-
-def _listed(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _time_zone(name: str) -> str:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        raise FairkeepError(f'{name!r} is no time zone; use one like "America/New_York"') from None
-    return name
-
-
-def _variable(name: str) -> str:
-    # The value stays out of the message: it may be the secret itself, pasted by mistake.
-    if not re.fullmatch(r"[A-Za-z_]\w*", name):
-        raise FairkeepError("give the name of an environment variable here, not the address itself")
-    return name
+_Probabilities = Annotated[dict[str, str], Field(min_length=1, max_length=12)]
+"""Each group's column."""
 
 
 def _estimator(address: str) -> str:
@@ -55,101 +47,6 @@ def _alias(address: str) -> str:
     return address
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-Values = Annotated[
-    tuple[Annotated[str, BeforeValidator(lambda value: str(value))], ...], BeforeValidator(_listed)
-]
-TimeZone = Annotated[str, AfterValidator(_time_zone)]
-Variable = Annotated[str, AfterValidator(_variable)]
-Days = Annotated[int, Field(ge=1, le=36_500)]
-
-
-class Section(BaseModel):
-    """A table of the file: unknown keys are errors, and nothing changes after loading."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
-
-
-class Query(Section):
-    """A SQL source."""
-
-    url_env: Variable
-    query: str
-    cursor: str | None = None
-    """The column that grows as rows are written; the monitor's `time` by default."""
-    lookback_days: Annotated[int, Field(ge=0)] = 3
-
-
-Source = Annotated[
-    Annotated[Names, Tag("<files>")] | Annotated[Query, Tag("<query>")],
-    Discriminator(lambda value: "<query>" if isinstance(value, dict | Query) else "<files>"),
-]
-"""Files, folders, globs or fsspec addresses; or a query."""
-
-
-class Favorable(Section):
-    """A column, and which of its values are good for the person."""
-
-    column: str
-    favorable: Annotated[Values, Field(min_length=1)]
-    unfavorable: Values | None = None
-    ignore: Values = ()
-    """The values that are neither, such as a withdrawal."""
-
-    @model_validator(mode="after")
-    def _each_value_has_one_meaning(self) -> Self:
-        lists = (self.favorable, self.unfavorable or (), self.ignore)
-        values = [value for listed in lists for value in {v.strip().casefold() for v in listed}]
-        if twice := [value for value in values if values.count(value) > 1]:
-            raise FairkeepError(f"{twice[0]!r} is in two lists; keep it in one")
-        return self
-
-
-class Outcome(Favorable):
-    """What really happened."""
-
-    source: Source | None = None
-    key: Literal["id", "person"] = "id"
-    horizon_days: Annotated[int, Field(ge=0, le=36_500)] = 0
-
-
-class Attributes(Section):
-    """A separate feed of protected attributes."""
-
-    source: Source
-    key: Literal["id", "person"] = "id"
-    columns: Names | None = None
-    """The `groups` that this feed holds; all of them by default."""
-
-
-class Cutoff(Section):
-    """The scores that count as selected, for a log with no decision column."""
-
-    at_least: float | None = None
-    at_most: float | None = None
-
-    @model_validator(mode="after")
-    def _one_side(self) -> Self:
-        if (self.at_least is None) == (self.at_most is None):
-            raise FairkeepError("give exactly one of at_least and at_most")
-        return self
-
-
-class Alerts(Section):
-    """The environment variables that hold each channel's address. An unset one is not used."""
-
-    slack_env: Variable = "FAIRKEEP_SLACK_WEBHOOK"
-    teams_env: Variable = "FAIRKEEP_TEAMS_WEBHOOK"
-    webhook_env: Variable = "FAIRKEEP_WEBHOOK"
-    email_env: Variable = "FAIRKEEP_EMAIL"
-    remind_days: Days = 7
-
-    @property
-    def variables(self) -> dict[str, str]:
-        """Each channel's variable."""
-        return {key.removesuffix("_env"): name for key, name in self if key.endswith("_env")}
-
-
 class Monitor(Section):
     """One model's decisions, and what to do when they become unfair."""
 
@@ -157,7 +54,14 @@ class Monitor(Section):
     id: str | None = None
     time: str
     groups: Annotated[Names, Field(min_length=1, max_length=MOST_ATTRIBUTES)]
+    probabilities: dict[str, _Probabilities] = {}
+    bisg: Bisg | None = None
+    reference: dict[str, Value] = {}
+    """For an attribute, the group to compare with in place of the highest rate."""
+    where: str | None = None
     decision: Favorable | None = None
+    stages: tuple[FunnelStage, ...] = ()
+    amount: Amount | None = None
     score: str | None = None
     cutoff: Cutoff | None = None
     favorable: Literal["low", "high"] | None = None
@@ -238,52 +142,41 @@ class Monitor(Section):
     def today(self) -> date:
         return datetime.now(ZoneInfo(self.timezone)).date()
 
-    @model_validator(mode="after")
-    def _columns_fit(self) -> Self:
-        if self.decision is None and self.score is None:
-            raise FairkeepError('add decision = { column = "...", favorable = "..." }, or a score')
-        if self.cutoff and (self.decision or not self.score):
-            raise FairkeepError("cutoff is for a log with a score and no decision; remove it")
-        if self.favorable and (self.decision or self.cutoff):
-            raise FairkeepError("favorable is for a score with no decision or cutoff; remove it")
-        if not self.id and isinstance(self.logs, Query):
-            raise FairkeepError('a query gives the same rows more than once; add id = "..."')
-        for key, names in (("groups", self.groups), ("features", self.features)):
-            if len({name.strip().casefold() for name in names}) < len(names):
-                raise FairkeepError(f"{key} names a column twice; list each once")
-        fed = self.attributes.columns if self.attributes else None
-        for key, names in {
-            "bands": self.bands,
-            "unknown": self.unknown,
-            "attributes.columns": fed or (),
-        }.items():
-            if strays := [name for name in names if name not in self.groups]:
-                raise FairkeepError(f"{key} names {strays[0]!r}, which is not in groups; add it")
-        for name, edges in self.bands.items():
-            if list(edges) != sorted(set(edges)):
-                raise FairkeepError(f"the bands of {name!r} must rise, as in [25, 40, 65]")
-        for feed in (self.outcome, self.attributes):
-            if feed and feed.source and not getattr(self, feed.key):
-                raise FairkeepError(f'a feed joined by {feed.key} needs it: add {feed.key} = "..."')
-        for told in (self.decision, self.outcome):
-            if told and told.column in self.features:
-                raise FairkeepError(
-                    f"{told.column!r} is not known before the decision; remove it from features"
-                )
-        return self
+    @property
+    def proxied(self) -> str | None:
+        """The one of `groups` that is known only as probabilities."""
+        return "race" if self.bisg else next(iter(self.probabilities), None)
+
+    @property
+    def decided(self) -> bool:
+        """False where the log has only an amount."""
+        return bool(self.decision or self.score or self.stages)
+
+    @property
+    def selects_by_median(self) -> bool:
+        return bool(self.score and not (self.decision or self.cutoff or self.stages))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_follow_the_columns(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        defaults: dict[str, Any] = {}
+        decided = any(given.get(key) for key in ("decision", "score", "stages"))
+        if given.get("amount"):
+            defaults["tolerance"] = asdict(default_tolerance(decided=decided, amount=True))
+        if given.get("stages") or not decided:
+            defaults["remedies"] = ()
+        proxied = ["race"] if given.get("bisg") else given.get("probabilities")
+        groups = given.get("groups", [])
+        groups = [groups] if isinstance(groups, str) else groups
+        if proxied and isinstance(proxied, dict | list) and isinstance(groups, list | tuple):
+            given = given | {"groups": [*(name for name in proxied if name not in groups), *groups]}
+        return defaults | given
 
     @model_validator(mode="after")
-    def _tolerances_are_measurable(self) -> Self:
-        for definition in self.tolerance.limits:
-            if definition.needs_outcomes and not self.outcome:
-                raise FairkeepError(f"the tolerance {definition} needs an outcome; add one")
-            if definition is Definition.INDIVIDUAL_FAIRNESS and not self.features:
-                raise FairkeepError(f"the tolerance {definition} needs features; list them")
-        return self
-
-    @model_validator(mode="after")
-    def _remedies_are_allowed(self) -> Self:
-        check_permitted(self.remedies, self.legal_basis)
+    def _keys_fit_together(self) -> Self:
+        check_monitor(self)
         return self
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..fairness.amounts import fences
 from ..fairness.data import IGNORED
 from ..fairness.errors import FairkeepError
 from ..fairness.labels import as_groups, label_key
@@ -17,7 +18,8 @@ from ..settings import Monitor
 from .ingest.feeds import Feed, feature_column, group_column, joined, label_fields
 from .metadata import StoreMetadata
 from .score_bins import with_score_bins
-from .store import literal, quoted, scalar
+from .store import double, literal, quoted, scalar
+from .sums import SumColumns
 
 ANCHOR_ROWS = 10_000
 _TELLING_ROWS = 100
@@ -72,15 +74,17 @@ def within(spans: Sequence[Span], column: str = "time") -> str:
 
 def selected_by_score(monitor: Monitor, metadata: StoreMetadata) -> str:
     """Who is selected, where the log has no decision."""
-    if monitor.decision:
+    if monitor.decision or monitor.stages:
         return "NULL::BOOLEAN"
+    if not monitor.score:
+        return "true"
     if not monitor.cutoff:
         return (
-            f"score {'<' if metadata.favorable == 'low' else '>'} {_number(metadata.median or 0.0)}"
+            f"score {'<' if metadata.favorable == 'low' else '>'} {double(metadata.median or 0.0)}"
         )
     if monitor.cutoff.at_least is not None:
-        return f"score >= {_number(monitor.cutoff.at_least)}"
-    return f"score <= {_number(monitor.cutoff.at_most)}"
+        return f"score >= {double(monitor.cutoff.at_least)}"
+    return f"score <= {double(monitor.cutoff.at_most)}"
 
 
 def recount(
@@ -95,8 +99,11 @@ def recount(
         return 0
     if dirty.everything or not metadata.anchor_end or min(dirty.days) <= metadata.anchor_end:
         dirty.everything |= _anchor(con, monitor, metadata)
+    sums = SumColumns.of(monitor)
+    if sums.amounts and (dirty.everything or min(dirty.days) <= (metadata.fences_end or date.max)):
+        dirty.days |= _set_fences(con, sums, metadata)
     spans = [(floor, date.max)] if dirty.everything else _spans(dirty.days)
-    labels = ", ".join(map(quoted, label_fields(monitor)))
+    labels = ", ".join([*map(quoted, label_fields(monitor)), *sums.pooled()])
     for table in ("counts", "histogram"):
         con.execute(f"DELETE FROM {table} WHERE {within(spans, 'day')}")
     cells = count_cells(con, monitor, metadata, spans)
@@ -105,6 +112,7 @@ def recount(
         cells = f"""SELECT day, selected, {labels}, sum(n) AS n, sum(first) AS first,
             sum(weekly) AS weekly
             FROM histogram WHERE {within(spans, "day")} GROUP BY ALL"""
+        cells = sums.packed(cells)
     con.execute(f"INSERT INTO counts BY NAME {cells} ORDER BY day")
     count_labels(con, monitor, metadata)
     return scalar(con, f"SELECT count(DISTINCT day) FROM counts WHERE {within(spans, 'day')}")
@@ -116,6 +124,9 @@ def count_labels(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetad
         name: dict(con.execute(query.format(quoted(name))).fetchall())
         for name in label_fields(monitor)
     }
+    if monitor.probabilities:
+        rest = f"{quoted(SumColumns.of(monitor).products)}[-1] > 0"
+        metadata.has_rest = bool(scalar(con, f"SELECT bool_or({rest}) FROM counts"))
 
 
 def _spans(days: set[date]) -> list[Span]:
@@ -149,7 +160,7 @@ def _anchor(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) 
             name: is_text(*n) for name, n in zip(names, held, strict=True) if any(n)
         }
 
-    before, by_median = metadata.median, not (monitor.decision or monitor.cutoff)
+    before, by_median = metadata.median, monitor.selects_by_median
     # Once days have expired their counts are final, so the other days keep the same median.
     if monitor.score and len(scores) and not (metadata.kept_from and before is not None):
         low = metadata.favorable == "low"
@@ -161,6 +172,23 @@ def _anchor(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) 
             )
         metadata.median = float(np.median(scores))
     return by_median and before != metadata.median
+
+
+def _set_fences(con: DuckDBPyConnection, sums: SumColumns, metadata: StoreMetadata) -> set[date]:
+    """Fixes which amounts are wild, from the log's first. Returns the days that this changes."""
+    first = con.sql(
+        f"""SELECT time, {", ".join(map(quoted, sums.amounts))} FROM decisions
+        WHERE {quoted(sums.amounts[0])} IS NOT NULL ORDER BY time, key LIMIT {ANCHOR_ROWS}"""
+    ).to_arrow_table()
+    metadata.fences_end = first["time"][-1].as_py().date() if len(first) == ANCHOR_ROWS else None
+    before, found = metadata.fences, {name: fences(first[name].to_numpy()) for name in sums.amounts}
+    metadata.fences = {name: list(ends) for name, ends in found.items() if np.isfinite(ends).all()}
+    if metadata.kept_from:  # The first amounts have expired.
+        metadata.fences |= before
+    if metadata.fences == before:
+        return set()
+    changed = f"{sums.unused(before)} IS DISTINCT FROM {sums.unused(metadata.fences)}"
+    return _days(con, f"decisions WHERE {changed}")
 
 
 def is_text(numbers: int, words: int) -> bool:
@@ -223,13 +251,17 @@ def count_cells(
         rows = with_score_bins(con, rows, within(spans))
         score_bin = "score_bin"
         if median is not None:
-            middle = _number(median)
+            middle = double(median)
             score_bin = f"""if(sign(score_bin - {middle}) = sign(score - {middle}),
                 score_bin, nextafter({middle}, score))"""
         parts += [f"{score_bin} AS score_bin", "favg(score) AS score"]
-    return f"""SELECT time::DATE AS day, {selected_by_score(monitor, metadata)} AS selected,
-        {", ".join(parts)}, count(*) AS n, {first} AS first, {weekly} AS weekly
+    sums = SumColumns.of(monitor)
+    return sums.packed(
+        f"""SELECT time::DATE AS day, {selected_by_score(monitor, metadata)} AS selected,
+        {", ".join([*parts, *sums.summed(metadata)])},
+        count(*) AS n, {first} AS first, {weekly} AS weekly
         FROM ({rows}) r {" ".join(joins)} GROUP BY ALL"""
+    )
 
 
 def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> str:
@@ -245,8 +277,8 @@ def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> st
     same = f"person_key, date_trunc('quarter', time){', trim(version)' if monitor.version else ''}"
     return f"""SELECT key, bool_or(in_quarter) AS in_quarter, bool_or(in_week) AS in_week FROM (
         SELECT key, time,
-            row_number() OVER (PARTITION BY {same} ORDER BY time, id) > 1 AS in_quarter,
-            row_number() OVER (PARTITION BY {same}, yearweek(time) ORDER BY time, id) > 1 AS in_week
+            rowdouble() OVER (PARTITION BY {same} ORDER BY time, id) > 1 AS in_quarter,
+            rowdouble() OVER (PARTITION BY {same}, yearweek(time) ORDER BY time, id) > 1 AS in_week
         FROM decisions WHERE {quarters} AND {decided} AND person_key IN (
             SELECT person_key FROM decisions
             WHERE {quarters}
@@ -254,7 +286,3 @@ def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> st
             GROUP BY person_key HAVING count(*) > 1
         )
     ) WHERE in_quarter AND {within(spans)} GROUP BY key"""
-
-
-def _number(value: float | None) -> str:
-    return f"'{value!r}'::DOUBLE"

@@ -14,10 +14,12 @@ from ..fairness.blind_spots import MOST_CAUSES
 from ..fairness.data import Counts, Excluded
 from ..settings import Monitor
 from .counting import selected_by_score, within
-from .ingest.feeds import joined, label_fields
+from .ingest.feeds import joined, label_fields, stage_columns, verdict_of
 from .metadata import StoreMetadata
 from .queries import current_metadata, is_decided, shared_columns
+from .readers.rows import NEW_VALUE
 from .store import quoted
+from .sums import SumColumns
 
 REFUSED = "their file was refused"
 _REPLACED = "later rows with the same id replaced them"
@@ -42,7 +44,7 @@ def load_excluded(
     # A row of the same time is a correction. One of a later time may be another decision.
     replaced = f"""SELECT r.* EXCLUDE (displaced_by), '{_REPLACED}' AS cause, 1 AS n
         FROM replaced_decisions r
-        WHERE {days} AND {is_decided(monitor, metadata, selected)}
+        WHERE {days} AND {is_decided(monitor, metadata, selected)} AND {_finished(con, monitor)}
             AND EXISTS (
                 FROM decisions d WHERE d.key = r.key AND d.time > r.time AND d.time >= '{start}'
             )
@@ -54,14 +56,32 @@ def load_excluded(
         if day >= start
     ]
     rows = joined(con, monitor, " UNION ALL BY NAME ".join(f"({part})" for part in parts))
-    labels = ", ".join(map(quoted, label_fields(monitor)))
-    cells = con.sql(
-        f"""SELECT time::DATE AS day, cause, coalesce(value, '') AS value, sum(n)::BIGINT AS n,
-            coalesce({selected}, false) AS selected, {labels},
-            {"decision" if monitor.decision else "score"} IS NOT NULL AS decided
-        FROM ({rows}) GROUP BY ALL ORDER BY ALL"""
-    ).to_arrow_table()
+    sums = SumColumns.of(monitor)
+    labels = ", ".join([*map(quoted, label_fields(monitor)), *sums.summed(metadata)])
+    query = f"""SELECT time::DATE AS day, cause, coalesce(value, '') AS value, sum(n)::BIGINT AS n,
+            coalesce({selected}, false) AS selected, {labels}, {_is_known(monitor)} AS decided
+        FROM ({rows}) GROUP BY ALL"""
+    cells = con.sql(f"{sums.packed(query)} ORDER BY ALL").to_arrow_table()
     return list(_by_cause(cells, monitor, metadata)) if len(cells) else []
+
+
+def _finished(con: DuckDBPyConnection, monitor: Monitor) -> str:
+    """The condition that a replaced row was no longer in process, and so was due no update."""
+    if not monitor.stages:
+        return "true"
+    fields = label_fields(monitor)
+    verdicts = [verdict_of(con, fields[n], "replaced_decisions") for n in stage_columns(monitor)]
+    return f"({verdicts[-1]} = 1 OR 0 IN ({', '.join(verdicts)}))"
+
+
+def _is_known(monitor: Monitor) -> str:
+    """The condition that an excluded row's decision could be read."""
+    if monitor.stages:
+        stages = ", ".join(map(quoted, stage_columns(monitor)))
+        return f"coalesce({stages}) IS NOT NULL AND NOT ends_with(cause, '{NEW_VALUE}')"
+    if not monitor.decided:
+        return "true"
+    return f"{'decision' if monitor.decision else 'score'} IS NOT NULL"
 
 
 def _by_cause(cells: pa.Table, monitor: Monitor, metadata: StoreMetadata) -> Iterator[Excluded]:
@@ -71,11 +91,13 @@ def _by_cause(cells: pa.Table, monitor: Monitor, metadata: StoreMetadata) -> Ite
         totals = cells.group_by(name).aggregate([("n", "sum")]).drop_null().to_pydict()
         labels[name] = dict(zip(totals[name], totals["n_sum"], strict=True)) | metadata.labels[name]
     n = cells["n"].to_numpy()
-    counts = Counts(**shared_columns(cells, monitor, labels, banded=False), n=n, first=n)
+    columns = shared_columns(cells, monitor, replace(metadata, labels=labels), banded=False)
+    counts, sums = Counts(**columns, n=n, first=n), SumColumns.of(monitor)
     meaning = pc.dictionary_encode(cells["value"]).combine_chunks().indices.to_numpy() % MOST_CAUSES
     causes, decided = cells["cause"].to_numpy(), flags(cells["decided"].combine_chunks())
     for cause, value, known in sorted(set(zip(causes, meaning, decided, strict=True))):
-        rows = counts.take((causes == cause) & (meaning == value) & (decided == known))
+        chosen = (causes == cause) & (meaning == value) & (decided == known)
+        rows = sums.added_to(counts.take(chosen), cells.filter(chosen), metadata)
         fix = _FIXES.get(cause, "`fairkeep quarantine` lists them.")
         yield Excluded(
             cause,

@@ -63,6 +63,8 @@ class FeedHealth:
     median: float | None = None
     """For a monitor with a score alone, the score beyond which a row counts as selected."""
     low_is_favorable: bool = False
+    unused_amounts: dict[str, int] = field(default_factory=dict)
+    """By cause, the rows whose amount is in no figure."""
 
     @property
     def quarantined(self) -> int:

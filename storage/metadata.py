@@ -10,7 +10,6 @@ from ..fairness.errors import FairkeepError
 from ..settings import Monitor
 from .ingest.feeds import feeds_of, fingerprint
 from .published import from_json, to_json
-from .readers.columns import column_key
 from .store import scalar
 
 
@@ -30,6 +29,14 @@ class StoreMetadata:
     """The day by which the log had its first 10,000 decisions, which fix the next two."""
     median: float | None = None
     is_text: dict[str, bool] = field(default_factory=dict)
+    fences: dict[str, list[float]] = field(default_factory=dict)
+    """For the amount and each control, the lowest and highest value that is not wild."""
+    fences_end: date | None = None
+    """The day by which the log had the 10,000 amounts that fix them."""
+    has_rest: bool = False
+    """Whether the last group of the probabilities has any."""
+    where: str | None = None
+    """The condition that the stored rows met."""
     fixed_bins: bool = False
     """The histograms have the score bins of store version 1, and are due to be counted again."""
     kept_from: date | None = None
@@ -78,7 +85,7 @@ def require_current(monitor: Monitor, metadata: StoreMetadata) -> None:
 
 def source_columns(monitor: Monitor) -> dict[str, str]:
     return {"logs/id": ""} | {
-        f"{feed.name}/{field.name}": column_key(field.column)
+        f"{feed.name}/{field.name}": field.origin
         for feed in feeds_of(monitor)
         for field in feed.plan.fields
     }

@@ -1,5 +1,6 @@
 """What the statistics read from the store. Dates are inclusive, and nothing after `end` shows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from typing import Any, Literal
@@ -11,16 +12,26 @@ from duckdb import DuckDBPyConnection
 from numpy.typing import NDArray
 
 from ..fairness.arrow import pc
-from ..fairness.attributes import FEWEST_ROWS, is_category
-from ..fairness.data import UNKNOWN, Counts, Decisions
-from ..fairness.labels import as_groups, label_key
+from ..fairness.attributes import FEWEST_ROWS, group_key, is_category
+from ..fairness.data import UNKNOWN, Counts, Decisions, Floats, Schema
+from ..fairness.errors import FairkeepError
+from ..fairness.funnels import progress
+from ..fairness.labels import as_groups, label_key, quoted_values
 from ..settings import Monitor
 from .counting import band, count_cells, is_text, selected_by_score, within, without_unknown
 from .health import FeedHealth, Line, Refusal
-from .ingest.feeds import feature_column, feeds_of, group_column, joined, label_fields
+from .ingest.feeds import (
+    feature_column,
+    feeds_of,
+    group_column,
+    joined,
+    label_fields,
+    stage_columns,
+)
 from .metadata import StoreMetadata, load_metadata, require_current
 from .readers.rows import Field
 from .store import literal, quoted, scalar
+from .sums import UNUSED, SumColumns
 
 
 @dataclass(frozen=True)
@@ -97,24 +108,27 @@ def _load_cells(
 ) -> Counts:
     metadata = current_metadata(con, monitor)
     days = within([(start or date.min, end)], "day")
-    binned = table != "counts"
+    binned, sums = table != "counts", SumColumns.of(monitor)
     query = f"FROM {table} WHERE {days} AND {is_decided(monitor, metadata, 'selected')}"
     if binned:
         # Rounded, so that the order in which threads add up never shows.
-        cell = f"selected, score_bin, {', '.join(map(quoted, label_fields(monitor)))}"
-        query = f"""SELECT min(day) AS day, sum(n)::BIGINT AS n, sum(first)::BIGINT AS first,
-            printf('%.12g', fsum(score * n) / sum(n))::DOUBLE AS score, {cell}
-            FROM (SELECT *, day <= '{cut or end}' AS ripe {query}) GROUP BY ripe, {cell}
-            ORDER BY ALL"""
+        cell = ", ".join([*map(quoted, label_fields(monitor)), *sums.pooled()])
+        query = sums.packed(
+            f"""SELECT min(day) AS day, sum(n)::BIGINT AS n, sum(first)::BIGINT AS first,
+            printf('%.12g', fsum(score * n) / sum(n))::DOUBLE AS score, selected, score_bin,
+            {cell}, ripe FROM (SELECT *, day <= '{cut or end}' AS ripe {query}) GROUP BY ALL"""
+        )
+        query += " ORDER BY ALL"
     rows = con.sql(query).to_arrow_table()
-    return Counts(
-        **shared_columns(rows, monitor, metadata.labels, banded=True),
+    counts = Counts(
+        **shared_columns(rows, monitor, metadata, banded=True),
         n=_array(rows["n"]),
         first=_array(rows["first"]),
         weekly=_array(rows["weekly"]) if monitor.person and not binned else None,
         score=_array(rows["score"]) if binned else None,
         score_bin=_array(rows["score_bin"]) if binned else None,
     )
+    return sums.added_to(counts, rows, metadata)
 
 
 def load_decisions(
@@ -142,15 +156,22 @@ def load_decisions(
         drawn = f"key < {int(share * 2**64)}::UBIGINT"
     window = joined(con, monitor, f"FROM decisions WHERE {within([(since, end)])} AND {drawn}")
     selected = selected_by_score(monitor, metadata)
+    sums = SumColumns.of(monitor)
+    has_amount = sums.has_amount(metadata.fences) if sums.amounts else "false"
     rows = con.sql(
-        f"""SELECT *, time::DATE AS day, {selected} AS selected FROM (
+        f"""SELECT *, time::DATE AS day, {selected} AS selected, {has_amount} AS has_amount FROM (
             FROM ({window}) WHERE {is_decided(monitor, metadata, selected)}
             {f"ORDER BY {order} LIMIT {int(limit)}" if reached[-1] > limit else ""}
         ) ORDER BY time, id"""
     ).to_arrow_table()
     features = {name: _feature(rows, feature_column(name), metadata) for name in monitor.features}
+    amounts = _matrix(rows, sums.amounts)
+    if amounts is not None:
+        amounts[~_array(rows["has_amount"])] = np.nan
     return Decisions(
-        **shared_columns(rows, monitor, metadata.labels, banded=False),
+        **shared_columns(rows, monitor, metadata, banded=False),
+        amounts=amounts,
+        probabilities=_matrix(rows, sums.probabilities[: len(sums.names(metadata))]),
         id=_array(rows["id"]),
         person=_array(rows["person"]) if monitor.person else None,
         score=_array(rows["score"]) if monitor.score else None,
@@ -198,9 +219,16 @@ def feed_health(con: DuckDBPyConnection, monitor: Monitor, *, end: date) -> Feed
         ignored=ignored or 0,
         leaving=metadata.leaving,
         unfavorable=tuple(unfavorable.values()),
-        median=None if monitor.decision or monitor.cutoff else metadata.median,
+        median=metadata.median if monitor.selects_by_median else None,
+        unused_amounts=_unused_amounts(con, end, decided) if monitor.amount else {},
         low_is_favorable=metadata.favorable == "low",
     )
+
+
+def _unused_amounts(con: DuckDBPyConnection, end: date, decided: str) -> dict[str, int]:
+    query = f"""SELECT {quoted(UNUSED)} AS cause, sum(n) FROM counts
+        WHERE day <= ? AND cause IS NOT NULL AND {decided} GROUP BY cause ORDER BY cause"""
+    return dict(con.execute(query, [end]).fetchall())
 
 
 def delivery_days(con: DuckDBPyConnection, end: date) -> tuple[list[date], list[date]]:
@@ -250,17 +278,21 @@ def _known(monitor: Monitor, metadata: StoreMetadata, name: str) -> str:
 
 
 def is_decided(monitor: Monitor, metadata: StoreMetadata, selected: str) -> str:
-    return (
-        _known(monitor, metadata, "decision") if monitor.decision else f"({selected}) IS NOT NULL"
-    )
+    if monitor.decision:
+        return _known(monitor, metadata, "decision")
+    return "true" if monitor.stages else f"({selected}) IS NOT NULL"
 
 
 def _array(column: pa.ChunkedArray) -> NDArray[Any]:
     return np.require(column.to_numpy(), requirements="W")
 
 
+def _matrix(rows: pa.Table, names: Sequence[str]) -> Floats | None:
+    return np.column_stack([rows[name].to_numpy() for name in names]) if names else None
+
+
 def shared_columns(
-    rows: pa.Table, monitor: Monitor, labels: dict[str, dict[str, int]], banded: bool
+    rows: pa.Table, monitor: Monitor, metadata: StoreMetadata, banded: bool
 ) -> dict[str, Any]:
     """The columns of every `Table`. Spellings are those of the whole store, so loads agree."""
     columns: dict[str, Any] = {}
@@ -268,21 +300,53 @@ def shared_columns(
         if field.attribute and field.column in monitor.bands:
             columns[name] = _bands(rows[name], field.column, monitor, banded)
             continue
-        seen = labels.get(name, {})
+        seen = metadata.labels.get(name, {})
         places = _array(pc.index_in(rows[name], pa.array(seen, pa.string())).fill_null(len(seen)))
         if field.vocabulary:
             verdicts = [max(field.vocabulary.verdict(value), UNKNOWN) for value in [*seen, None]]
             columns[name] = np.array(verdicts, dtype=np.int8)[places]
         else:
             columns[name] = _categories(seen, field, monitor)[places]
+    if monitor.proxied:
+        names = pd.Index(SumColumns.of(monitor).names(metadata))
+        nobody = np.full(len(rows), -1)
+        columns[group_column(monitor.proxied)] = pd.Categorical.from_codes(nobody, names)
     groups = {name: columns.pop(group_column(name)) for name in monitor.groups}
-    selected = columns.pop("decision") == 1 if monitor.decision else _array(rows["selected"])
+    if monitor.stages:
+        passed, waiting = progress([columns.pop(name) for name in stage_columns(monitor)])
+        columns |= {"passed": passed, "waiting": waiting}
+        selected = passed == len(monitor.stages)
+    else:
+        selected = columns.pop("decision") == 1 if monitor.decision else _array(rows["selected"])
     return {
         "day": _array(rows["day"]),
         "groups": pd.DataFrame(groups),
         "selected": selected,
+        "schema": _schema(monitor, groups),
         **columns,
     }
+
+
+def _schema(monitor: Monitor, groups: dict[str, pd.Categorical]) -> Schema:
+    reference, amount = {}, monitor.amount
+    for name, wanted in monitor.reference.items():
+        known = {group_key(label_key(each)): each for each in groups[name].categories}
+        if spelt := known.get(group_key(label_key(wanted))):
+            reference[name] = spelt
+        elif known:
+            raise FairkeepError(
+                f"the reference {wanted!r} is no group of {name}; correct it",
+                f". The groups are {quoted_values(dict.fromkeys(known.values(), FEWEST_ROWS))}",
+            )
+    return Schema(
+        reference=reference,
+        decided=monitor.decided,
+        stages=tuple(stage.name for stage in monitor.stages),
+        amount=amount.column if amount else None,
+        low_is_favorable=bool(amount and amount.favorable == "low"),
+        controls=amount.controls if amount else (),
+        proxied=monitor.proxied,
+    )
 
 
 def _categories(seen: dict[str, int], field: Field, monitor: Monitor) -> pd.Categorical:

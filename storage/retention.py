@@ -11,7 +11,9 @@ from . import traces
 from .counting import count_labels
 from .ingest.feeds import feeds_of, label_fields, replaced
 from .metadata import StoreMetadata
+from .readers.probabilities import AREA_BAND
 from .store import quoted, request_scrub, scalar
+from .sums import SumColumns
 
 
 def horizon(metadata: StoreMetadata, today: date) -> date | None:
@@ -59,7 +61,7 @@ def expire(
 
 
 def _blur(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) -> None:
-    """Removes from the expired days' counts the scores and labels that could identify a person."""
+    """Removes from the expired days' counts the numbers and labels that could identify a person."""
     days = (
         f"day >= '{metadata.blurred_to or date.min}' AND day < '{metadata.kept_from or date.min}'"
     )
@@ -79,5 +81,49 @@ def _blur(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) ->
                     f"WHERE {days} AND {quoted(name)} IN (SELECT unnest(?))",
                     [rare],
                 )
+    for table in ("counts", "histogram"):
+        _pool_sums(con, monitor, metadata, table, days)
     count_labels(con, monitor, metadata)
     metadata.blurred_to = metadata.kept_from
+
+
+def _pool_sums(
+    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, table: str, days: str
+) -> None:
+    """Gives the people of a small cell the mean sums of its week's small cells, which keeps totals.
+
+    Where those too are few, their amounts are dropped, and their probabilities become those of
+    their kind of area, which says nothing of them and can only narrow a gap.
+    """
+    sums, since = SumColumns.of(monitor), metadata.blurred_to or date.min
+    cell = ["selected", *map(quoted, [*label_fields(monitor), *sums.keys]), "yearweek(day)"]
+    cell += ["score_bin"] * (table == "histogram")
+    cell += [f"{quoted(name)} IS NULL" for name in sums.lists]
+    band = f"coalesce({quoted(AREA_BAND)}, -1)" if sums.banded else "0"
+    nearby = f"day >= DATE '{since}' - 6 AND day < DATE '{metadata.kept_from or date.min}' + 6"
+    for name, pairs in sums.lists.items():
+        column = quoted(name)
+        items = ", ".join(f"sum({column}[{k + 1}]) / sum(n)" for k in range(len(pairs)))
+        mean = f"if(sum(n) >= {FEWEST_ROWS}, [{items}], NULL)"
+        usual = f"{column} IS NOT NULL AND {name == sums.products}"
+        # The first day of a week to expire fixes the mean, so that no two means can be compared.
+        con.execute(
+            f"""WITH small AS (
+                SELECT rowid AS place, *, hash({", ".join(cell)}) AS pool, {band} AS band
+                FROM {table} WHERE n < {FEWEST_ROWS} AND {column} IS NOT NULL AND {nearby}
+            ), pools AS (
+                SELECT pool, coalesce(
+                    any_value(list_transform({column}, lambda x: x / n)) FILTER (day < '{since}'),
+                    {mean}
+                ) AS mean FROM small GROUP BY pool
+            ), areas AS (
+                SELECT {band} AS band, {mean} AS mean FROM {table} WHERE {usual} GROUP BY ALL
+            ), means AS (
+                SELECT place, coalesce(
+                    pools.mean, areas.mean, (SELECT {mean} FROM {table} WHERE {usual})
+                ) AS mean
+                FROM small JOIN pools USING (pool) LEFT JOIN areas USING (band) WHERE {days}
+            )
+            UPDATE {table} SET {column} = list_transform(mean, lambda x: x * n)
+            FROM means WHERE {table}.rowid = place"""
+        )

@@ -148,5 +148,9 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def double(value: float | None) -> str:
+    return f"'{value!r}'::DOUBLE"
+
+
 def literal(value: object) -> str:
     return "'" + str(value).replace("'", "''") + "'"

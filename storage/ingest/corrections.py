@@ -5,9 +5,10 @@ from duckdb import DuckDBPyConnection
 from ...fairness.errors import FairkeepError
 from ...settings import Monitor, Query
 from ..counting import DirtyDays
+from ..readers.probabilities import probability_column
 from ..readers.rows import FieldType
-from ..store import quoted, scalar
-from .feeds import Feed, columns_of, feeds_of, group_column, replaced
+from ..store import quoted, request_scrub, scalar
+from .feeds import Feed, columns_of, feeds_of, group_column, replaced, verdict_of
 from .settings_changes import FIXED
 
 _UNRELATED_ROWS, _UNRELATED_SHARE = 50, 0.2
@@ -33,7 +34,7 @@ def deduplicate(
     ):
         dirty.note(con, feed, new)
         return 0
-    con.execute(f"CREATE OR REPLACE TEMP TABLE ranked AS {_ranked_duplicates(feed, new)}")
+    con.execute(f"CREATE OR REPLACE TEMP TABLE ranked AS {_ranked_duplicates(con, feed, new)}")
     # Ids that start again in each file would otherwise overwrite the whole history, unseen.
     unrelated = scalar(con, "SELECT count(*) FROM ranked WHERE corrects AND unrelated")
     if unrelated > max(_UNRELATED_ROWS, max(_UNRELATED_SHARE, feed.plan.max_bad_share) * inserted):
@@ -66,7 +67,7 @@ def _move_to_replaced(con: DuckDBPyConnection, feed: Feed, losing: str) -> None:
     con.execute(f"DELETE FROM {table} WHERE {losing}")
 
 
-def _ranked_duplicates(feed: Feed, new: str) -> str:
+def _ranked_duplicates(con: DuckDBPyConnection, feed: Feed, new: str) -> str:
     """A query that ranks the rows of each duplicated id. It sorts numbers only, for speed."""
     labels = {field.name for field in feed.plan.fields if field.kind is FieldType.LABEL}
     values = {
@@ -74,7 +75,11 @@ def _ranked_duplicates(feed: Feed, new: str) -> str:
         for name in feed.stored
         if name != "instant"
     }
-    groups = [value for name, value in values.items() if name.startswith(group_column(""))]
+    attributes = (group_column(""), probability_column(""))
+    groups = [value for name, value in values.items() if name.startswith(attributes)]
+    rows = f"{feed.table} WHERE key IN (SELECT key FROM duplicates)"
+    stages = [f for f in feed.plan.fields if f.name.startswith("stage ")]
+    verdicts = "".join(f"{verdict_of(con, f, rows)} AS stage_{at}, " for at, f in enumerate(stages))
     time = "TIMESTAMP 'epoch'" if feed.joins_on else "time"
     return f"""
     WITH files AS (
@@ -83,7 +88,7 @@ def _ranked_duplicates(feed: Feed, new: str) -> str:
         FROM readings
     ), candidates AS MATERIALIZED (
         SELECT t.rowid AS place, key, reading, line, file, edition, writing, {time} AS time,
-            hash(id || ' ') AS id_hash,  -- tells apart two ids that share a key
+            {verdicts}hash(id || ' ') AS id_hash,  -- tells apart two ids that share a key
             hash({", ".join(values.values())}) AS content,
             hash({", ".join(groups) or 0}) AS cell,
             hash({", ".join(map(quoted, feed.stored))}) AS verbatim,
@@ -94,7 +99,8 @@ def _ranked_duplicates(feed: Feed, new: str) -> str:
         WHERE key IN (SELECT key FROM duplicates)
     )
     SELECT place, key, reading, line, row_number() OVER ranks > 1 AS loses,
-        content <> lead(content) OVER ranks AND (is_new OR lead(is_new) OVER ranks) AS corrects,
+        content <> lead(content) OVER ranks AND (is_new OR lead(is_new) OVER ranks)
+            AND NOT {_moves_on(len(stages))} AS corrects,
         cell <> lead(cell) OVER ranks AND time <> lead(time) OVER ranks AS unrelated,
         NOT {new} AND verbatim = first(verbatim) OVER ranks AS unchanged
     FROM candidates
@@ -104,6 +110,16 @@ def _ranked_duplicates(feed: Feed, new: str) -> str:
         PARTITION BY key, id_hash
         ORDER BY truncated, edition < latest, misdated, time DESC, writing DESC, line DESC, verbatim
     )"""
+
+
+def _moves_on(stages: int) -> str:
+    """The condition that a row updates someone in process, and undoes no stage's decision."""
+    if not stages:
+        return "false"
+    before = [f"lead(stage_{at}) OVER ranks" for at in range(stages)]
+    in_process = [f"{before[-1]} IS NULL", *(f"{old} IS DISTINCT FROM 0" for old in before)]
+    kept = (f"({old} IS NULL OR {old} = stage_{at}) IS TRUE" for at, old in enumerate(before))
+    return f"({' AND '.join([*in_process, *kept])} AND cell = lead(cell) OVER ranks)"
 
 
 def remove(con: DuckDBPyConnection, feed: Feed, dirty: DirtyDays, where: str) -> int:
@@ -137,6 +153,39 @@ def remove_renamed(con: DuckDBPyConnection, first_reading: int) -> None:
         )
 
 
+def remove_unfiltered(con: DuckDBPyConnection, first_reading: int) -> None:
+    """After a change of `where`, deletes the rows read before it, since their sources were read
+    again. The columns that it tests are not stored, so it stops if a source no longer has them."""
+    lost = con.execute(
+        f"""WITH accepted AS (FROM readings WHERE feed = 'logs' AND refusal IS NULL),
+        fresh AS (FROM accepted WHERE edition >= {first_reading}),
+        last AS (
+            SELECT path, arg_max(edition, number) AS edition, arg_max(digest, number) AS digest,
+                max(last_day) AS last_day
+            FROM accepted WHERE number < {first_reading} GROUP BY path
+        ), read_again AS (
+            SELECT path, edition FROM last WHERE digest IN (SELECT digest FROM fresh) OR EXISTS (
+                FROM fresh WHERE fresh.path = last.path
+                    AND coalesce(fresh.first_day <= last.last_day, true)
+            )
+        )
+        SELECT path, count(*) FROM decisions JOIN readings ON number = reading
+        WHERE number < {first_reading} AND edition NOT IN (SELECT edition FROM read_again)
+            AND NOT (size = 0 AND path IN (SELECT path FROM fresh))  -- A query gives all its rows.
+        GROUP BY path ORDER BY path"""
+    ).fetchall()
+    if lost:
+        raise FairkeepError(
+            f"where has changed, and {sum(rows for _, rows in lost):,} stored rows cannot be read "
+            f"again to apply it, such as those of {lost[0][0]}; restore their files, put where "
+            "back, or give the monitor a new name"
+        )
+    earlier = f"SELECT number FROM readings WHERE feed = 'logs' AND number < {first_reading}"
+    for table in ("decisions", replaced("decisions"), "quarantine", "corrections"):
+        con.execute(f"DELETE FROM {table} WHERE reading IN ({earlier} AND refusal IS NULL)")
+    request_scrub(con)
+
+
 def deduplicate_without_ids(
     con: DuckDBPyConnection, feed: Feed, dirty: DirtyDays, first_reading: int
 ) -> None:
@@ -160,7 +209,10 @@ def deduplicate_without_ids(
     )
     con.execute(f"DELETE FROM decisions WHERE {covered}")
 
-    content = ", ".join(map(quoted, feed.stored))
+    # What a funnel fills in later does not make a row another.
+    in_funnel = any(name.startswith("stage ") for name in feed.stored)
+    later = ("stage ", "amount ", "control ") * in_funnel
+    content = ", ".join(quoted(name) for name in feed.stored if not name.startswith(later))
     twice = con.execute(
         f"""WITH per_time AS (
             SELECT path, edition, time, count(*) AS n, sum(hash({content})) AS rows,

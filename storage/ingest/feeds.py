@@ -3,18 +3,21 @@
 import hashlib
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ...fairness.bisg import RACES
 from ...fairness.groupings import MOST_VALUES
 from ...settings import Monitor, Source
 from ..readers.columns import column_key
 from ..readers.jobs import ReadPlan
+from ..readers.probabilities import with_rest
 from ..readers.rows import Field, FieldType
 from ..readers.vocabulary import Vocabulary
-from ..store import quoted, scalar
+from ..store import literal, quoted, scalar
 
 MAX_VERDICTS = 100
 MAX_SEGMENTS = 100_000
@@ -54,9 +57,7 @@ class Feed:
     def shape(self) -> str:
         """Changes when the settings change so that files must be read again."""
         plan = self.plan
-        fields = sorted(
-            (f.name, column_key(f.column), f.required, bool(f.max_distinct)) for f in plan.fields
-        )
+        fields = sorted((f.name, f.origin, f.required, bool(f.max_distinct)) for f in plan.fields)
         values = [
             (t.favorable, t.unfavorable, *t.ignore) for f in plan.fields if (t := f.vocabulary)
         ]
@@ -81,6 +82,43 @@ def feature_column(name: str) -> str:
     return f"feature {column_key(name)}"
 
 
+def stage_columns(monitor: Monitor) -> list[str]:
+    """Stages may share a column, such as a status, and then each has a copy."""
+    keys = [column_key(stage.column) for stage in monitor.stages]
+    return [f"stage {key}{'+' * keys[:at].count(key)}" for at, key in enumerate(keys)]
+
+
+def amount_fields(monitor: Monitor) -> list[Field]:
+    """The amount, and then its controls."""
+    if not (amount := monitor.amount):
+        return []
+    name, required = f"amount {column_key(amount.column)}", not monitor.decided
+    return [
+        Field(name, amount.column, FieldType.NUMBER, required),
+        *(Field(f"control {column_key(c)}", c, FieldType.CONTROL) for c in amount.controls),
+    ]
+
+
+def probability_field(monitor: Monitor) -> Field | None:
+    if monitor.bisg:
+        kind, groups, columns = FieldType.BISG, RACES, [monitor.bisg.surname, monitor.bisg.zip]
+    elif monitor.proxied:
+        named = monitor.probabilities[monitor.proxied]
+        kind, groups = FieldType.PROBABILITIES, with_rest(list(named))
+        columns = [named[group] for group in groups if group in named]
+    else:
+        return None
+    folder = monitor.bisg and monitor.bisg.tables
+    return Field(
+        "probabilities",
+        columns[0],
+        kind,
+        more_columns=tuple(columns[1:]),
+        groups=groups,
+        tables=str(monitor.root / Path(folder).expanduser()) if folder else None,
+    )
+
+
 def label_fields(monitor: Monitor) -> dict[str, Field]:
     """The fields by which decisions are counted, by their names in the store."""
     fields = [
@@ -92,6 +130,7 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
             attribute=True,
         )
         for name in monitor.groups
+        if name != monitor.proxied
     ]
     for name, column in (("version", monitor.version), ("segment", monitor.segment)):
         if column:
@@ -100,6 +139,7 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
         "decision": monitor.decision,
         "outcome": monitor.outcome,
         "recommended": monitor.recommendation,
+        **dict(zip(stage_columns(monitor), monitor.stages, strict=True)),
     }
     for name, setting in verdicts.items():
         if setting:
@@ -112,7 +152,7 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
                     needed,
                     MAX_VERDICTS,
                     vocabulary=vocabulary,
-                    strict=needed,
+                    strict=needed or name.startswith("stage "),
                 )
             )
     return {field.name: field for field in fields}
@@ -128,6 +168,8 @@ def feeds_of(monitor: Monitor) -> list[Feed]:
         max_bad_share=monitor.max_bad_share,
     )
     labels, separate = label_fields(monitor), []
+    if monitor.proxied and (probabilities := probability_field(monitor)):
+        labels[group_column(monitor.proxied)] = probabilities
     fed = monitor.attributes and (monitor.attributes.columns or monitor.groups)
     for name, section, names in (
         ("outcome", monitor.outcome, ["outcome"]),
@@ -142,15 +184,25 @@ def feeds_of(monitor: Monitor) -> list[Feed]:
         *([Field("id", monitor.id, FieldType.ID, required=True)] if monitor.id else []),
         Field("time", monitor.time, FieldType.TIME),
         *labels.values(),
+        *amount_fields(monitor),
         *(Field(feature_column(name), name, FieldType.FEATURE) for name in monitor.features),
     ]
     if monitor.person:
         fields.append(Field("person", monitor.person, FieldType.ID))
     if monitor.score:
-        fields.append(
-            Field("score", monitor.score, FieldType.NUMBER, required=not monitor.decision)
-        )
-    return [Feed("logs", monitor.logs, plan(tuple(fields), monitor.header)), *separate]
+        needed = not (monitor.decision or monitor.stages)
+        fields.append(Field("score", monitor.score, FieldType.NUMBER, required=needed))
+    logs = plan(tuple(fields), monitor.header, where=monitor.where)
+    return [Feed("logs", monitor.logs, logs), *separate]
+
+
+def verdict_of(con: DuckDBPyConnection, field: Field, rows: str) -> str:
+    """An expression for the field's meaning in these rows: 1, 0, or NULL for neither."""
+    column, vocabulary = quoted(field.name), field.vocabulary
+    values = con.execute(f"SELECT DISTINCT {column} FROM {rows}").fetchall()
+    verdicts = {value: vocabulary.verdict(value) for (value,) in values if vocabulary}
+    cases = (f"WHEN {literal(value)} THEN {v}" for value, v in verdicts.items() if v >= 0)
+    return f"CASE {column} WHEN NULL THEN 0 {' '.join(cases)} END"
 
 
 def columns_of(con: DuckDBPyConnection, table: str) -> list[str]:

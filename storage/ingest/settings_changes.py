@@ -8,6 +8,7 @@ from ...fairness.errors import FairkeepError
 from ...settings import Monitor
 from ..metadata import StoreMetadata, settings_print
 from ..store import quoted, request_scrub, scalar
+from ..sums import SumColumns
 from .feeds import TABLES, columns_of, feeds_of, label_fields, replaced
 
 GRACE = timedelta(days=7)
@@ -25,7 +26,7 @@ def adapt(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, to
     if changed or metadata.leaving:
         _fit_tables(con, monitor, grace)
     metadata.settings, metadata.leaving = settings_print(monitor), grace.waiting
-    if monitor.decision or monitor.cutoff:
+    if not monitor.selects_by_median:
         metadata.favorable = None
     elif not (favorable := monitor.favorable or metadata.favorable):
         raise FairkeepError(
@@ -94,7 +95,7 @@ def _fit_tables(con: DuckDBPyConnection, monitor: Monitor, grace: _Grace) -> Non
             if sum(scalar(con, f"DELETE FROM {each}") for each in tables):
                 request_scrub(con)
             con.execute("DELETE FROM readings WHERE feed = ?", [name])
-    labels = dict.fromkeys(label_fields(monitor), "VARCHAR")
+    labels = dict.fromkeys(label_fields(monitor), "VARCHAR") | SumColumns.of(monitor).stored
     _fit(con, ["counts", "histogram"], labels, _FIXED_IN_COUNTS, grace)
 
 

@@ -7,6 +7,7 @@ from datetime import date
 from duckdb import DuckDBPyConnection
 
 from ...fairness.attributes import FEWEST_ROWS
+from ...fairness.bisg import load_census
 from ...fairness.data import UNKNOWN, Executor
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key, quoted_values
@@ -17,11 +18,12 @@ from ..metadata import StoreMetadata, load_metadata, save_metadata, source_colum
 from ..readers.batches import UnusableFileError
 from ..readers.files import list_files, shown
 from ..readers.jobs import ReadPlan
+from ..readers.row_filter import row_filter
 from ..readers.rows import Field
 from ..readers.vocabulary import Vocabulary
 from ..removals import inherit_removals
 from ..retention import expire, horizon
-from ..store import scalar, transaction
+from ..store import quoted, scalar, transaction
 from .corrections import (
     carry_over,
     deduplicate,
@@ -29,8 +31,9 @@ from .corrections import (
     mark_matched,
     remove,
     remove_renamed,
+    remove_unfiltered,
 )
-from .feeds import Feed, feeds_of, label_fields
+from .feeds import Feed, feeds_of, label_fields, probability_field
 from .file_source import FileSource, Progress
 from .loader import Loader
 from .settings_changes import adapt
@@ -51,6 +54,11 @@ def ingest(
     way the store stays as it was. A bad file is refused, and the others go on.
     """
     report = progress or (lambda message: None)
+    # Checked first, lest a fault in these be taken for one in each file.
+    if monitor.where:
+        row_filter(monitor.where)
+    if monitor.bisg and (field := probability_field(monitor)):
+        load_census(field.tables)
     with transaction(con):
         metadata = load_metadata(con)
         if not metadata.settings:
@@ -71,6 +79,9 @@ def ingest(
             ]
             if loader.inserted:
                 carry_over(con, feed, loader.first)
+            if feed.name == "logs" and monitor.where != metadata.where:
+                remove_unfiltered(con, loader.first)
+                metadata.where = monitor.where
             if replaced:
                 remove(con, feed, dirty, replaced)
             if feed.name == "logs" and "logs/id" in moved:
@@ -172,6 +183,8 @@ def _stop_if_unreadable(loader: Loader) -> None:
         # One bad file of outcomes or attributes is no reason to stop loading decisions.
         if not (feed.joins_on and isinstance(error, UnusableFileError)):
             raise error.at(path)
+    if feed.plan.where and any(r.digest and not r.refusal for r in loader.readings):
+        raise FairkeepError("no row meets where; check it against the log's values")
 
 
 def _check_carried_over(loader: Loader, moved: set[str]) -> None:
@@ -184,7 +197,7 @@ def _check_carried_over(loader: Loader, moved: set[str]) -> None:
             and f"{feed.name}/{field.name}" in moved
         ):
             values = loader.con.execute(
-                f"""SELECT {field.name}, count(*), max(reading) >= {loader.first}
+                f"""SELECT {quoted(field.name)}, count(*), max(reading) >= {loader.first}
                 FROM {feed.table} GROUP BY 1"""
             ).fetchall()
             current = {label_key(value) for value, _, is_new in values if is_new}

@@ -67,7 +67,7 @@ class ReadPlan:
     @property
     def columns(self) -> tuple[str, ...]:
         tested = row_filter(self.where).columns if self.where else ()
-        return tuple(dict.fromkeys([*(f.column for f in self.fields), *tested]))
+        return tuple(dict.fromkeys([*(name for f in self.fields for name in f.columns), *tested]))
 
 
 @dataclass(frozen=True)
@@ -236,12 +236,12 @@ def read_rows(
 
 
 def _is_sorted(rows: pa.Table, fields: tuple[Field, ...]) -> bool:
-    """Whether a group, the decision or the score's half changes far less often than by chance."""
-    for each in fields:
-        column = rows[each.name][:: max(len(rows) // 5_000, 1)] if len(rows) else None
-        if column is not None and (each.attribute or each.name in ("decision", "score")):
-            values = column.combine_chunks()
-            if each.kind is FieldType.NUMBER:
+    """Whether a group, a decision or a number's half changes far less often than by chance."""
+    for each in fields if len(rows) else ():
+        decides = each.kind is FieldType.NUMBER or each.name.startswith(("decision", "stage "))
+        if each.attribute or each.groups or decides:
+            values = rows[next(iter(each.stored))][:: max(len(rows) // 5_000, 1)].combine_chunks()
+            if each.kind is not FieldType.LABEL:
                 codes = flags(pc.greater(values, pc.approximate_median(values))).astype(np.int64)
             else:
                 codes = np.asarray(values.indices.fill_null(-1)) + 1

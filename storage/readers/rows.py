@@ -13,7 +13,9 @@ from ...fairness.data import UNKNOWN
 from ...fairness.errors import FairkeepError
 from ...fairness.labels import label_key
 from .batches import RawBatch, UnusableFileError
+from .columns import column_key
 from .numbers import NumberParser
+from .probabilities import AREA_BAND, probability_column, read_bisg, read_probabilities
 from .timestamps import TimestampParser
 from .values import read_ids, read_labels
 from .vocabulary import Vocabulary
@@ -31,6 +33,9 @@ class FieldType(StrEnum):
     LABEL = "label"
     NUMBER = "number"
     FEATURE = "feature"
+    CONTROL = "control"
+    PROBABILITIES = "probabilities"
+    BISG = "bisg"
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,19 @@ class Field:
     vocabulary: Vocabulary | None = None
     strict: bool = False
     """Whether a value that is not in the vocabulary makes its row bad."""
+    more_columns: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    """Those that probabilities are stored for."""
+    tables: str | None = None
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (self.column, *self.more_columns)
+
+    @property
+    def origin(self) -> str:
+        """Changes when the stored values would come from elsewhere."""
+        return ", ".join(map(column_key, (*self.columns, *self.groups)))
 
     @cached_property
     def stored(self) -> dict[str, str]:
@@ -57,8 +75,13 @@ class Field:
             case FieldType.FEATURE:
                 # Whether a feature is numeric shows only over many rows, so both forms are kept.
                 return {self.name: "DOUBLE", f"text of {self.name}": "VARCHAR"}
+            case FieldType.PROBABILITIES | FieldType.BISG:
+                band = {AREA_BAND: "BIGINT"} if self.kind is FieldType.BISG else {}
+                return dict.fromkeys(map(probability_column, self.groups), "DOUBLE") | band
+            case FieldType.NUMBER | FieldType.CONTROL:
+                return {self.name: "DOUBLE"}
             case _:
-                return {self.name: "DOUBLE" if self.kind is FieldType.NUMBER else "VARCHAR"}
+                return {self.name: "VARCHAR"}
 
     def limit(self, labels: list[str] | pa.Array) -> None:
         if not self.max_distinct or len(labels) <= self.max_distinct:
@@ -108,6 +131,13 @@ def typed_rows(
             case FieldType.FEATURE:
                 figures, words = numbers.read(values, name, raw.delimiter)
                 read = [figures, words] if words.null_count < len(words) else [figures]
+            case FieldType.CONTROL:
+                read = [_control(*numbers.read(values, name, raw.delimiter), name)]
+            case FieldType.PROBABILITIES:
+                read, wrong = read_probabilities(raw, field.columns, len(field.groups), numbers)
+                faults |= wrong
+            case FieldType.BISG:
+                read = read_bisg(raw, field.columns, field.tables)
         if field.required and read[0].null_count:
             empty = faults.get(cause := f"{name} is empty")
             faults[cause] = pc.or_kleene(read[0].is_null(), False if empty is None else empty)
@@ -123,6 +153,16 @@ def typed_rows(
     causes = pa.array(list(faults), pa.string()).take(cause[~good])
     bad = _bad_rows(table.filter(~good).append_column("cause", causes), fields, raw.bad_lines)
     return TypedBatch(table.filter(good), _with_nearest_times(bad, table))
+
+
+def _control(figures: pa.Array, words: pa.Array, column: str) -> pa.Array:
+    """A stray word is a missing value, so that the row's decision still counts."""
+    if len(words) - words.null_count > max(len(figures) - figures.null_count, 2):
+        raise FairkeepError(
+            f"the control {column!r} holds text; controls are numbers, so give each category a "
+            "column of 0 and 1, or make it the segment"
+        )
+    return figures
 
 
 def _labels(values: pa.Array, field: Field, delimiter: str) -> pa.DictionaryArray:
@@ -171,6 +211,9 @@ def _bad_rows(
     kept = {name: rows[name] for name in ("line", "cause")}
     value = pa.chunked_array([pa.nulls(len(rows), pa.string())])
     for field in (field for field in fields if field.kind is not FieldType.FEATURE):
+        if field.groups:
+            kept |= {name: rows[name] for name in field.stored}
+            continue
         column = rows[field.name]
         kept[field.name] = column = (
             column.cast(pa.string()) if field.kind is FieldType.LABEL else column

@@ -10,8 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...fairness.data import UNKNOWN, Missing
-from ...fairness.labels import as_favorable, opposites
-from ...settings import Favorable
+from ...fairness.labels import as_favorable, label_key, opposites
+from ...settings import Favorable, FunnelStage
+
+IN_PROCESS = ("pending", "in progress", "in process", "in review", "scheduled", "on hold")
+"""At a stage these are no decision, unless the settings say otherwise."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,11 @@ class Vocabulary:
     @classmethod
     def of(cls, setting: Favorable, missing: Missing) -> Self:
         unfavorable = setting.unfavorable or opposites(setting.favorable)
-        return cls(setting.column, setting.favorable, unfavorable, missing, setting.ignore)
+        ignore = setting.ignore
+        if isinstance(setting, FunnelStage):
+            listed = set(map(label_key, (*setting.favorable, *(unfavorable or ()))))
+            ignore += tuple(word for word in IN_PROCESS if word not in listed)
+        return cls(setting.column, setting.favorable, unfavorable, missing, ignore)
 
     def verdict(self, value: str | None) -> int:
         """1, 0, IGNORED or UNKNOWN."""

@@ -12,6 +12,39 @@ time = "decided_at"
 groups = ["race", "sex"]
 decision = { column = "hired", favorable = "yes" }
 """
+NO_DECISION = LEAST.replace("decision =", "# ")
+AMOUNT = 'amount = { column = "pay", favorable = "high", controls = "grade" }\n'
+BISG = 'bisg = { surname = "last_name", zip = "zip" }\n'
+PROBABILITIES = 'probabilities = { race = { White = "pw", Black = "pb" } }\n'
+STAGES = """stages = [
+    { name = "screen", column = "screened", favorable = "pass" },
+    { name = "offer", column = "offered", favorable = "yes" },
+]
+"""
+
+
+def test_defaults_follow_what_the_log_has(configure):
+    priced, both, funnel = (
+        configure(text).monitor("hiring")
+        for text in (NO_DECISION + AMOUNT, LEAST + AMOUNT, NO_DECISION + STAGES)
+    )
+    assert priced.tolerance == Tolerance(standardized_mean_difference=0.2)
+    assert both.tolerance == Tolerance(selection_ratio=0.8, standardized_mean_difference=0.2)
+    assert (priced.remedies, both.remedies, funnel.remedies) == ((), ("reweighing",), ())
+
+
+@pytest.mark.parametrize(
+    ("line", "groups"),
+    [
+        ("", ("race",)),
+        ('groups = "sex"', ("race", "sex")),
+        ('groups = ["sex", "race"]', ("sex", "race")),
+    ],
+)
+def test_an_attribute_with_probabilities_need_not_be_listed(configure, line, groups):
+    for source in (BISG, PROBABILITIES):
+        text = LEAST.replace('groups = ["race", "sex"]', line) + source
+        assert configure(text).monitor("hiring").groups == groups
 
 
 def test_five_keys_are_enough_and_paths_follow_the_file(configure, tmp_path):
@@ -59,6 +92,21 @@ def test_a_file_saved_by_notepad_loads(tmp_path):
         (LEAST + 'features = ["hired"]', "not known before the decision"),
         (LEAST + "window_days = 0", "monitors.hiring.window_days: "),
         (LEAST + "score = model\n", "line 8"),
+        (LEAST + STAGES, "stages take the place of decision"),
+        (NO_DECISION + STAGES.replace('"offer"', '"Screen"'), "two stages are named"),
+        (NO_DECISION + STAGES.replace("name", "nmae"), "did you mean name?"),
+        (NO_DECISION + STAGES + 'remedies = "reweighing"', "not repaired"),
+        (NO_DECISION + AMOUNT + "tolerance = { selection_ratio = 0.8 }", "needs a decision"),
+        (LEAST + "tolerance = { mean_difference = 2 }", "needs an amount"),
+        (LEAST + AMOUNT.replace("grade", "sex"), "would explain its own gap away"),
+        (LEAST + AMOUNT.replace('favorable = "high", ', ""), "amount.favorable is required"),
+        (LEAST + BISG + PROBABILITIES, "only one attribute"),
+        (LEAST + BISG + 'remedies = "thresholds"\nlegal_basis = "x"', "only as probabilities"),
+        (LEAST + BISG + 'features = ["Last Name"]', "is never stored"),
+        (LEAST + PROBABILITIES + 'features = ["pb"]', "must not read race"),
+        (LEAST + 'probabilities = { White = "pw" }', "write probabilities = { race = "),
+        (LEAST + 'reference = "White"', "write reference = { race = "),
+        (LEAST + 'reference = { age = "young" }', "not in groups"),
         ("", "monitors is required"),
     ],
 )

@@ -99,6 +99,9 @@ def as_frame(table):
     for name, column in vars(table).items():
         if isinstance(column, pd.DataFrame):
             columns |= dict(column.items())
+        elif isinstance(column, np.ndarray) and column.ndim > 1:
+            flat = column.reshape(len(column), np.prod(column.shape[1:]))
+            columns |= {f"{name} {at}": values for at, values in enumerate(flat.T)}
         elif column is not None:
             columns[name] = column
     return pd.DataFrame(columns)
