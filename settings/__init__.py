@@ -1,8 +1,8 @@
 """The typed model of `fairkeep.toml`."""
 
 from .loading import load_settings, settings_path
-from .model import Monitor, Settings
-from .sections import Alerts, Attributes, Cutoff, Favorable, FunnelStage, Outcome, Query, Source
+from .model import Alerts, Monitor, Settings
+from .sections import Attributes, Cutoff, Favorable, FunnelStage, Outcome, Query, Source
 
 __all__ = [
     "Alerts",

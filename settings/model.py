@@ -14,7 +14,6 @@ from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import FOUR_FIFTHS, MOST_ATTRIBUTES, Tolerance, default_tolerance
 from .consistency import check_monitor
 from .sections import (
-    Alerts,
     Amount,
     Attributes,
     Bisg,
@@ -29,6 +28,7 @@ from .sections import (
     TimeZone,
     Value,
     Values,
+    Variable,
 )
 
 _Probabilities = Annotated[dict[str, str], Field(min_length=1, max_length=12)]
@@ -45,6 +45,21 @@ def _alias(address: str) -> str:
     if not re.fullmatch(r"models:/[\w. -]+@[\w-]+", address):
         raise FairkeepError('write an MLflow address with an alias, like "models:/name@approved"')
     return address
+
+
+class Alerts(Section):
+    """The environment variables that hold each channel's address. An unset one is not used."""
+
+    slack_env: Variable = "FAIRKEEP_SLACK_WEBHOOK"
+    teams_env: Variable = "FAIRKEEP_TEAMS_WEBHOOK"
+    webhook_env: Variable = "FAIRKEEP_WEBHOOK"
+    email_env: Variable = "FAIRKEEP_EMAIL"
+    remind_days: Days = 7
+
+    @property
+    def variables(self) -> dict[str, str]:
+        """Each channel's variable."""
+        return {key.removesuffix("_env"): name for key, name in self if key.endswith("_env")}
 
 
 class Monitor(Section):

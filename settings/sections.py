@@ -140,18 +140,3 @@ class Cutoff(Section):
         if (self.at_least is None) == (self.at_most is None):
             raise FairkeepError("give exactly one of at_least and at_most")
         return self
-
-
-class Alerts(Section):
-    """The environment variables that hold each channel's address. An unset one is not used."""
-
-    slack_env: Variable = "FAIRKEEP_SLACK_WEBHOOK"
-    teams_env: Variable = "FAIRKEEP_TEAMS_WEBHOOK"
-    webhook_env: Variable = "FAIRKEEP_WEBHOOK"
-    email_env: Variable = "FAIRKEEP_EMAIL"
-    remind_days: Days = 7
-
-    @property
-    def variables(self) -> dict[str, str]:
-        """Each channel's variable."""
-        return {key.removesuffix("_env"): name for key, name in self if key.endswith("_env")}

@@ -277,8 +277,8 @@ def _repeats(con: DuckDBPyConnection, monitor: Monitor, spans: list[Span]) -> st
     same = f"person_key, date_trunc('quarter', time){', trim(version)' if monitor.version else ''}"
     return f"""SELECT key, bool_or(in_quarter) AS in_quarter, bool_or(in_week) AS in_week FROM (
         SELECT key, time,
-            rowdouble() OVER (PARTITION BY {same} ORDER BY time, id) > 1 AS in_quarter,
-            rowdouble() OVER (PARTITION BY {same}, yearweek(time) ORDER BY time, id) > 1 AS in_week
+            row_number() OVER (PARTITION BY {same} ORDER BY time, id) > 1 AS in_quarter,
+            row_number() OVER (PARTITION BY {same}, yearweek(time) ORDER BY time, id) > 1 AS in_week
         FROM decisions WHERE {quarters} AND {decided} AND person_key IN (
             SELECT person_key FROM decisions
             WHERE {quarters}
