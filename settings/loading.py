@@ -10,9 +10,8 @@ from pydantic import ValidationError
 
 from ..fairness.errors import FairkeepError
 from ..fairness.tolerance import Tolerance
-from .model import Monitor, Settings
+from .model import Alerts, Monitor, Settings
 from .sections import (
-    Alerts,
     Amount,
     Attributes,
     Bisg,
