@@ -11,7 +11,14 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..fairness.metrics.results import Estimate, GroupFigures, GroupResult, Measurement, Verdict
+from ..fairness.metrics.results import (
+    BY_AREA,
+    Estimate,
+    GroupFigures,
+    GroupResult,
+    Measurement,
+    Verdict,
+)
 from .console import say, say_wrapped
 
 _UNDEFINED = "-"
@@ -167,7 +174,8 @@ def print_checks(measurement: Measurement) -> None:
     """Each check's verdict, and the groups that are not within tolerance."""
     for check in measurement.checks:
         blind = measurement.blind_spots and check.verdict is Verdict.INCONCLUSIVE
-        verdict = "inconclusive" if blind else _VERDICTS[check.verdict]
+        hinges = check.worst and check.worst.hinges_on_area
+        verdict = "inconclusive" if blind or hinges else _VERDICTS[check.verdict]
         say(f"{check.definition} (limit {check.limit:g}): {verdict}")
         if check.reason:
             say_wrapped("  ", f"Not measurable: {check.reason}.")
@@ -196,6 +204,7 @@ def _standing(one: GroupResult) -> str:
     needs = (
         f"; a verdict needs about {one.people_needed:,} more people" if one.people_needed else ""
     )
+    needs = f"; {BY_AREA}" if one.hinges_on_area else needs
     return f"{one.group.label}: {metric}{_shown(one.figure)}{against}{needs}"
 
 

@@ -50,15 +50,26 @@ class Detector:
         budget = rounds.pooled(self.budget * self.share)
         pairs, weights = rounds.pairs(), rounds.weights()
         strongest = np.full(len(rounds.ends), -np.inf)
+        open_since = {}
         step = max(_CHUNK // max(len(rounds.ends), 1), 1)
         for start in range(0, len(pairs), step):
             chunk = pairs[start : start + step]
             stakes = rounds.stakes(chunk[:, 0], chunk[:, 1], *weights) * budget
             wagers = rounds.wagers(chunk[:, 0], chunk[:, 1])
             worth = wagers.log_worth(stakes, floor=np.log(self.false_alarm_rate / 365))
-            for at in np.flatnonzero((worth >= 0).any(axis=1)).tolist():
-                course = Course(self, chunk[at])
-                breaches += course.follow(stakes[at], worth[at])
+            crossed = np.flatnonzero((worth >= 0).any(axis=1))
+            firsts = (worth[crossed] >= 0).argmax(axis=1) if len(crossed) else crossed
+            for place in np.lexsort((-worth[crossed, firsts], firsts)).tolist():
+                at, first = crossed[place], firsts[place]
+                # Against a further reference, a group that is still in breach adds nothing.
+                if open_since.get(group := chunk[at, 0], np.inf) <= first:
+                    worth[at, first:] = -np.inf
+                    continue
+                breaches += Course(self, chunk[at]).follow(stakes[at], worth[at])
+                if (last := breaches[-1].alarm).cleared is None and not last.ended:
+                    open_since[group] = np.searchsorted(
+                        self.days[rounds.ends], np.datetime64(last.date)
+                    )
             worth[~rounds.current(chunk[:, 0], chunk[:, 1])] = -np.inf
             strongest = np.maximum(strongest, worth.max(axis=0))
         latest = np.searchsorted(rounds.ends, np.arange(len(self.days)), side="right")

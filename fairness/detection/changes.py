@@ -86,19 +86,17 @@ class Comparison:
         if days[-1] - days[onset] < 13:
             return []
 
-        def excess(rounds: Bools) -> float:
-            # The pattern is itself the dispersion, so that is left out.
-            own, other = self.own.times(rounds), self.other.times(rounds)
-            return replace(self, own=own, other=other, dispersion=np.ones(len(days))).excess(
-                0, len(days)
-            )
+        # The pattern is itself the dispersion, so that is left out.
+        alone, rounds = replace(self, dispersion=np.ones(len(days))), np.arange(len(days))
 
-        outside = [one for one in range(7) if excess(since & (day == one)) > Z95]
+        def excess(chosen: Bools) -> Floats:
+            own, other = (side.map(lambda x: chosen @ x) for side in (self.own, self.other))
+            return np.divide(*self._excess_of(own, other))
+
+        outside = np.flatnonzero(excess(since & (day == np.arange(7)[:, None])) > Z95).tolist()
         chosen = since & np.isin(day, outside)
-        each_time = [
-            excess(np.arange(len(days)) == one) > 0 for one in np.flatnonzero(chosen)[-28:]
-        ]
-        regular = len(each_time) > len(outside) and np.mean(each_time) >= 0.9
+        each_time = alone._margin(rounds, rounds + 1)[0][chosen][-28:] > 0
+        regular = len(each_time) > len(outside) and each_time.mean() >= 0.9
         return outside if regular and excess(since & ~chosen) < -_SHOWN else []
 
     def settled(self, onset: int, starts: Ints) -> Bools:
@@ -121,8 +119,12 @@ class Comparison:
 
         own, other = self.own.map(total), self.other.map(total)
         dispersion = total(self.dispersion * self.own.n) / np.maximum(own.n, 1)
+        margin, error = self._excess_of(own, other)
+        return margin, error * np.sqrt(dispersion.clip(1))
+
+    def _excess_of(self, own: Trials, other: Trials) -> tuple[Floats, Floats]:
         variance = own.variance + self.limit.slope**2 * other.variance
-        return -self.limit.margin(own.rate, other.rate), np.sqrt(variance * dispersion.clip(1))
+        return -self.limit.margin(own.rate, other.rate), np.sqrt(variance)
 
     def _changes(self, start: int, end: int) -> list[ChangePoint]:
         best = self._best(start, end)

@@ -6,7 +6,7 @@ from itertools import permutations
 import numpy as np
 
 from ..data import Floats
-from ..metrics.results import SMALL_CELL, BlindSpot, Check, Verdict
+from ..metrics.results import BY_AREA, SMALL_CELL, BlindSpot, Check, Verdict
 from ..metrics.trials import Trials
 from ..tolerance import Definition
 from .breach_intervals import Detector
@@ -72,6 +72,8 @@ def _why(check: Check, rising: bool) -> str | None:
     who = worst.group.label
     if worst.figure is None or worst.n < SMALL_CELL:
         return f"{who} has too few decisions to tell; more will settle it"
+    if worst.hinges_on_area:
+        return f"{who} is at {worst.figure}: {BY_AREA}"
     if worst.verdict is Verdict.OUTSIDE:
         return (
             f"{who} is at {worst.figure}, past the limit of {check.limit:g}, but the alarm needs "

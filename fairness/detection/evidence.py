@@ -19,6 +19,7 @@ on each other, and a change in the same people's decisions is seen.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -26,7 +27,7 @@ from numpy.typing import NDArray
 
 from ..data import Bools, Floats, Ints, week_of
 from ..metrics.confusion import NEEDS_BOTH_SIDES, ConfusionCounts
-from ..metrics.dispersion import Dispersion, expected_dispersion, recent
+from ..metrics.dispersion import Dispersion, expected_dispersion, of_pair, recent, rest_of
 from ..metrics.intervals import divide
 from ..metrics.limits import Limit
 from ..metrics.rates import GroupCounts, may_be_reference
@@ -176,9 +177,21 @@ class Rounds:
 
     def dispersion(self, group: Ints, other: Ints, *, wary: bool = True) -> Dispersion:
         """Each round's, as it is known beforehand."""
-        return expected_dispersion(
-            self.now[group], self.now[other], self.limit.relative, self.usual, wary=wary
-        )
+        if self.usual is True and wary:
+            own, theirs = ([each[who] for each in self._dispersions] for who in (group, other))
+        else:
+            both = np.stack([group, other])
+            own, theirs = zip(*self._against_rest(both, wary), strict=True)
+        n = self.now.n[group], self.now.n[other]
+        return Dispersion(*(of_pair(a, n[0], b, n[1]) for a, b in zip(own, theirs, strict=True)))
+
+    @cached_property
+    def _dispersions(self) -> Dispersion:
+        return self._against_rest(slice(None), wary=True)
+
+    def _against_rest(self, who: Ints | slice, wary: bool) -> Dispersion:
+        sides = self.now[who], rest_of(self.now)[who]
+        return expected_dispersion(*sides, self.limit.relative, self.usual, wary=wary)
 
     def changed(self, **changes: Any) -> Self:
         return replace(self, first=self.first and replace(self.first, **changes), **changes)

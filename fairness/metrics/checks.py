@@ -139,6 +139,7 @@ def _group_results(
 
     dispersion = counts.dispersion(limit.metric, references, relative=limit.relative)
     dispersion = np.broadcast_to(dispersion, ranked.shape)
+    weighted = counts.by_probability(limit.metric) if counts.sums and counts.sums.is_bare else None
 
     results = []
     for group in present.tolist():
@@ -159,6 +160,9 @@ def _group_results(
                 needed = _people_needed(limit, variance, expected, sizes[group])
             if false_alarm_rate is not None:
                 detectable = _detectable(limit, variance, 365 * comparisons / false_alarm_rate)
+        hinges = False
+        if weighted and verdict is Verdict.INCONCLUSIVE and gap > limit.largest_gap:
+            hinges = bool(limit.margin(*weighted.rate[[group, other]]) >= 0)
         below = gap > 0 or (np.isfinite(gap) and not eligible[group])
         results.append(
             GroupResult(
@@ -168,7 +172,8 @@ def _group_results(
                 n=round(n[group]),
                 figure=figures.estimate(group),
                 verdict=verdict,
-                people_needed=needed,
+                people_needed=None if hinges else needed,
+                hinges_on_area=hinges,
                 detectable=detectable,
             )
         )

@@ -71,6 +71,8 @@ def dispersion(*sides: Trials, relative: bool = False) -> Dispersion:
 
 def shown_dispersion(*sides: Trials, relative: bool = False) -> Floats:
     """That by which intervals are widened. A short log needs a large one to show any."""
+    if not sides[0].n.any():
+        return np.ones(sides[0].n.shape[:-1])
     found = dispersion(*sides, relative=relative).lasting[..., -1]
     return np.where(found > 1 + (20 / sides[0].n.shape[-1]) ** 2, found, 1)
 
@@ -114,6 +116,19 @@ def _weeks_differ(own: Trials, other: Trials, relative: bool) -> Bools:
     steps = _steps([_by_week(own), _by_week(other)], relative)
     differ = steps.squared.cumsum(axis=-1) > 2.5 * steps.counted.cumsum(axis=-1)
     return _one_later(differ, 0, keep_last=True)[..., np.arange(1, days + 1) // _WEEK]
+
+
+def rest_of(groups: Trials) -> Trials:
+    """For each group along the first axis, all the others together."""
+    return groups.map(lambda sums: (sums.sum(axis=0) - sums).round(9))
+
+
+def of_pair(own: Floats, own_n: Floats, other: Floats, other_n: Floats) -> Floats:
+    """A pair's dispersion, from each group's against the rest, which spares one for every pair.
+
+    The smaller group makes more of the pair's variance, and so counts for more.
+    """
+    return own + (other - own) * own_n / np.maximum(own_n + other_n, 1e-12)
 
 
 def recent(values: Floats | Bools, length: int, axis: int = -1) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from ..data import Bools, Counts, Floats, Ints
 from ..groupings import Grouping
 from .confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts, with_selected
-from .dispersion import MEMORY, recent, shown_dispersion
+from .dispersion import MEMORY, of_pair, recent, rest_of, shown_dispersion
 from .estimators import AMOUNT_METRICS, Sums
 from .intervals import Z95, Bounds, divide, gap, z_score
 from .trials import Trials
@@ -171,12 +171,11 @@ class GroupCounts:
         if self.days is None or not len(references):
             return np.ones(())
         if (metric, relative) not in self._dispersions:
-            self._dispersions[metric, relative] = np.full((len(self.sizes),) * 2, np.nan)
-        known = self._dispersions[metric, relative]
-        if len(new := references[np.isnan(known[0, references])]):
             days = self._by_day(metric)
-            known[:, new] = shown_dispersion(days[:, None], days[new], relative=relative)
-        return known[:, references]
+            found = shown_dispersion(days, rest_of(days), relative=relative)
+            n = days.n.sum(axis=-1)
+            self._dispersions[metric, relative] = of_pair(found[:, None], n[:, None], found, n)
+        return self._dispersions[metric, relative][:, references]
 
     def gaps(
         self,

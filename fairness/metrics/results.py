@@ -7,6 +7,10 @@ from typing import Any
 
 from ..tolerance import Definition, Rate
 
+BY_AREA = (
+    "it is outside the limit unless decisions follow where people live; more people will not "
+    "settle that, but BISG from surname and ZIP code would"
+)
 SMALL_CELL = 20
 """No sentence gives a figure about fewer people than this."""
 
@@ -100,8 +104,10 @@ class GroupResult:
     verdict: Verdict
     people_needed: int | None = None
     """About how many more people of the group a verdict needs, where there is none yet."""
+    hinges_on_area: bool = False
+    """With bare probabilities: it is outside the limit, unless decisions follow the area."""
     detectable: float | None = None
-    """From `watch`: the mildest figure that the alarm would likely catch within one window."""
+    """In a monitor, the mildest figure that the alarm would likely catch within one window."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,14 +38,14 @@ class Trials:
         mean = divide(self.hits, self.n)
         return mean.clip(0, 1) if self.squares is None else mean
 
-    @property
+    @cached_property
     def rate(self) -> Floats:
         """The value, smoothed so that it always exists and a share is never 0 or 1."""
         if self.squares is None:
             return (np.clip(self.hits, 0, self.n) + 0.5) / (self.n + 1)
         return self.hits / np.maximum(self.n, 1e-12)
 
-    @property
+    @cached_property
     def spread(self) -> Floats:
         """The variance of one decision or amount."""
         if self.squares is None:

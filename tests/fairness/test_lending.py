@@ -105,6 +105,8 @@ def test_probabilities_give_the_regression_on_them_and_show_the_weighted_figure(
     assert black.impact_ratio.value == pytest.approx(rates[1] / rates[0], abs=1e-5)
     assert black.weighted_impact_ratio.value == pytest.approx(weighted[1] / weighted[0])
     assert black.impact_ratio.low < 0.7 < 0.8 < weighted[1] / weighted[0] < black.impact_ratio.high
+    worst = guessed(frame, reference=WHITE).checks[0].worst
+    assert (worst.hinges_on_area, worst.people_needed) == (True, None)
     assert black.n == round(p[:, 1].sum())
 
 
