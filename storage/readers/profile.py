@@ -1,4 +1,4 @@
-"""Profiles the first rows of a log, and suggests a role for each column."""
+"""Profiles the first rows of a log."""
 
 import re
 from collections import Counter
@@ -19,16 +19,6 @@ from .timestamps import TimestampParser
 
 PROFILE_ROWS = 50_000
 MAX_LISTED_VALUES = 12
-_NAMES = {
-    "id": r"(.* )?(id|uuid|key|ref|reference|number|no)",
-    "time": r".*(decided|decision|screening|scored|timestamp).*",
-    "groups": r"(.* )?(race|ethnicity|ethnic|sex|gender|age|disability|disabled|veteran|religion"
-    r"|nationality|marital)( .*)?|group",
-    "decision": r"(.* )?(decision|hired|approved|accepted|selected|offered|admitted|granted|denied"
-    r"|rejected|shortlisted|advanced|action taken|prediction)",
-    "score": r"(.* )?(score|probability|proba)",
-    "outcome": r"(.* )?(outcome|qualified|repaid|default|defaulted|label|target|recid)",
-}
 
 
 @dataclass(frozen=True)
@@ -107,33 +97,3 @@ def ids_return(paths: Sequence[str], id: str, time: str, header: Sequence[str] |
     return bool(
         pd.concat(frames).astype(object).dropna().drop_duplicates()[id].duplicated().mean() > 0.02
     )
-
-
-def suggest(columns: list[ColumnProfile], role: str) -> list[ColumnProfile]:
-    """The columns that could have the role, the likeliest first."""
-    named = [column for column in columns if re.fullmatch(_NAMES[role], _words(column.name))]
-    match role:
-        case "id":
-            unique = [c for c in [*named, *columns] if c.unique]
-            return [c for c in unique if c in named or c.kind == "text"] or [
-                c for c in named if _words(c.name) == "id"
-            ]
-        case "time":
-            dates = sorted(
-                (c for c in [*named, *columns] if c.kind == "dates"), key=lambda c: c.by_period
-            )
-            return [c for c in dates if not re.search(r"birth|\bdob\b", _words(c.name))]
-        case "groups":
-            # An age in bands is kept in preference to the same age in years.
-            banded = {_words(c.name).split()[0] for c in named if c.kind == "text"}
-            unbanded = [c for c in named if c.kind == "numbers" and _words(c.name) not in banded]
-            return [c for c in named if c in unbanded or (c.kind == "text" and c.distinct <= 50)]
-        case "score":
-            numbers = [c for c in named if c.kind == "numbers"]
-            return sorted(numbers, key=lambda c: _words(c.name) not in ("score", "model score"))
-        case _:
-            return [c for c in named if c.values]
-
-
-def _words(name: str) -> str:
-    return column_key(re.sub(r"(?<=[a-z])(?=[A-Z])|\.", " ", name))
