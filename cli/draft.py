@@ -90,7 +90,9 @@ class SettingsDraft:
         undecided = unnamed and not is_funnel and not suggest(self._free, "decision")
         amounts = self._suggested("amount", 1)
         ranks = suggest(self._free, "rank") if undecided and not end else []
-        amount_alone = undecided and bool(amounts) and end in ("", "low", "high")
+        amount_alone = (
+            undecided and any(not c.missing for c in amounts) and end in ("", "low", "high")
+        )
         amount_alone &= not (ranks or suggest(self._free, "score"))
         if is_funnel:
             self._stages(stages)

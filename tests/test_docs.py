@@ -113,6 +113,8 @@ def test_the_operating_pages_run_in_order(employer, monkeypatch):
     [
         ("hiring", ['the feature "test"', "Approved hiring-c1"]),
         ("lending", ["ethnicity B", 'the feature "income"', "not measurable"]),
+        ("pricing", ["pricing: BREACHED", "race Black", "race White"]),
+        ("funnel", ["funnel: BREACHED", "sex female at the interview stage"]),
         ("vendor", ["sex female", "Approved vendor-c1"]),
         ("build-gate", ["within tolerance", "OUTSIDE"]),
     ],

@@ -11,14 +11,14 @@ _NAMES = {
     "groups": r"(.* )?(race|ethnicity|ethnic|sex|gender|age|disability|disabled|veteran|religion"
     r"|nationality|marital)( .*)?|group",
     "decision": r"(.* )?(decision|hired|approved|accepted|selected|offered|admitted|granted|denied"
-    r"|rejected|shortlisted|advanced|action taken|prediction)",
+    r"|rejected|shortlisted|advanced|action taken|prediction)|action",
     "score": r"(.* )?(score|probability|proba)",
     "outcome": r"(.* )?(outcome|qualified|repaid|default|defaulted|label|target|recid)",
     "surname": r"(.* )?(surname|last ?name|family name|lname)",
     "zip": r"(.* )?(zip|zip ?code|zip5|zcta5?|postal code)",
     "amount": r"(.* )?(rate|apr|rate spread|price|premium|fee|limit|salary|pay|wage|compensation)",
     "rank": r"(.* )?(rank|ranking)",
-    "segment": r"(.* )?(requisition|req|posting|vacancy|opening|job)( (id|number|no|code))?",
+    "segment": r"(.* )?(requisition|req|posting|vacancy)( (id|number|no|code))?|job (id|number)",
 }
 _STAGES = ("screen", "shortlist", "assess", "interview", "onsite", "stage", "offer", "hire")
 """In their usual order."""

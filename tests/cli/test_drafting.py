@@ -2,6 +2,8 @@ import tomllib
 from datetime import date
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -95,3 +97,57 @@ def test_a_wrong_option_writes_nothing(options, message):
     with pytest.raises(FairkeepError, match=message):
         run(FILE, *options)
     assert not Path("fairkeep.toml").exists()
+
+
+def drafted(columns, *arguments):
+    """The settings drafted from 60 rows that repeat these values, and their text."""
+    rows = {name: np.resize(values, 60) for name, values in columns.items()}
+    pd.DataFrame({"id": range(60), "date": "2026-03-14", **rows}).to_csv("a.csv", index=False)
+    run("a.csv", *arguments)
+    return draft()[1], Path("fairkeep.toml").read_text()
+
+
+def test_a_funnel_is_drafted_in_its_order_and_ingests():
+    table, _ = drafted(
+        {
+            "Offer": ["yes", "no", "", "", ""],
+            "Phone screen": ["pass", "pass", "pass", "fail", "pending"],
+            "Interviewer": ["Ann", "Bo"],
+            "sex": ["F", "M"],
+            "Req ID": ["R1", "R2", "R3"],
+        },
+        *("--favorable", "pass", "--favorable", "yes"),
+    )
+    assert [(stage["column"], stage["favorable"]) for stage in table["stages"]] == [
+        ("Phone screen", ["pass"]),
+        ("Offer", ["yes"]),
+    ]
+    assert table["segment"] == "Req ID"
+    monitor = load_settings().monitor("a")
+    with open_store(monitor) as con:
+        assert ingest(con, monitor, today=date(2026, 4, 1)).added == 60
+
+
+LENDER = {"last_name": ["Diaz", "Lee"], "ZIP": ["02134", "60615"], "apr": [5.5, 6, 7.25]}
+
+
+def test_a_lender_with_no_race_column_gets_bisg_and_its_price():
+    table, _ = drafted(LENDER, "--favorable", "low")
+    assert table["bisg"] == {"surname": "last_name", "zip": "ZIP"}
+    assert table["amount"] == {"column": "apr", "favorable": "low"}
+    assert load_settings().monitor("a").groups == ("race",)
+
+
+def test_probabilities_are_preferred_and_a_price_beside_a_decision_is_only_suggested():
+    shares = {"prWhite": [0.1, 0.5, 0.8], "p_black": [0.9, 0.5, 0.2], "tract_asian": [1, 2, 3]}
+    table, text = drafted(LENDER | shares | {"approved": ["Y", "N"]}, "--favorable", "Y")
+    assert table["probabilities"] == {"race": {"White": "prWhite", "Black": "p_black"}}
+    assert "# bisg = " in text
+    assert '# amount = { column = "apr"' in text
+
+
+def test_a_rank_needs_its_cutoff():
+    table, text = drafted({"rank": range(1, 7), "race": ["White", "Black"], "requisition": [1, 2]})
+    assert (table["score"], table["segment"]) == ("rank", "requisition")
+    assert "# cutoff = { at_most" in text
+    assert '# reference = { race = "White" }' in text
