@@ -1,4 +1,4 @@
-"""Measures with Evidently how the score and the features have moved since the policy started."""
+"""Measures with Evidently how the score, the amount and the features have moved."""
 
 import warnings
 from collections.abc import Iterator
@@ -49,9 +49,14 @@ class Sample:
     def load(cls, con: DuckDBPyConnection, monitor: Monitor, window: Window) -> "Sample":
         decisions = sample(con, monitor, window, SAMPLE_ROWS)
         people = decisions.id if decisions.person is None else decisions.person
+        frame = decisions.features.copy()
+        if decisions.amounts is not None:
+            names = decisions.schema.amount, *decisions.schema.controls
+            for name, values in zip(names, decisions.amounts.T, strict=True):
+                frame[name] = frame.get(name, values)
         if not monitor.score:
-            return cls(window, decisions.features, people)
-        frame = decisions.features.assign(**{monitor.score: decisions.score})
+            return cls(window, frame, people)
+        frame[monitor.score] = decisions.score
         histogram = load_histogram(con, monitor, start=window.start, end=window.end)
         return cls(window, frame, people, monitor.score, by_group(histogram))
 

@@ -6,6 +6,7 @@ from datetime import timedelta
 from duckdb import DuckDBPyConnection
 
 from ..fairness.data import Decisions
+from ..fairness.detection.results import Alarm
 from ..fairness.drift import explaining
 from ..fairness.drift.proxies import missingness, proxies
 from ..settings import Monitor
@@ -37,13 +38,20 @@ def explain(monitor: Monitor, findings: Findings) -> Findings:
         recent = sample(con, monitor, figures.now, RECENT_ROWS)
         if figures.watch.open_alarms:
             alarm = figures.watch.open_alarms[0]
-            onset = alarm.onset
-            # A breach from a policy's first day is compared with the policy before it.
-            earliest = onset - timedelta(days=monitor.window_days)
-            start = max(earliest, figures.span.start) if onset > figures.span.start else earliest
-            before = sample(con, monitor, Window(start, onset - timedelta(days=1)), ONSET_ROWS)
-            after = sample(con, monitor, Window(onset, alarm.ended or figures.span.end), ONSET_ROWS)
+            if earlier := _days_before(alarm, figures, monitor.window_days):
+                before = sample(con, monitor, earlier, ONSET_ROWS)
+            during = Window(alarm.onset, alarm.ended or figures.span.end)
+            after = sample(con, monitor, during, ONSET_ROWS)
     return replace(findings, figures=compute(_explained, _Samples(figures, recent, before, after)))
+
+
+def _days_before(alarm: Alarm, figures: Figures, length: int) -> Window | None:
+    """None where no change is shown, so that no shift can be blamed."""
+    days = Window(alarm.onset - timedelta(days=length), alarm.onset - timedelta(days=1))
+    if alarm.onset <= figures.span.start:
+        # A breach from a policy's first day is compared with the policy before it.
+        return days if figures.era.start else None
+    return None if alarm.standing else Window(max(days.start, figures.span.start), days.end)
 
 
 def sample(con: DuckDBPyConnection, monitor: Monitor, days: Window, rows: int) -> Decisions:

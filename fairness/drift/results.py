@@ -65,6 +65,7 @@ class Cause(StrEnum):
 
     FEATURE = "feature"
     SEGMENT_MIX = "segment_mix"
+    STAGE = "stage"
     POLICY = "policy"
     OVERRIDES = "overrides"
     REMAINDER = "remainder"
@@ -76,6 +77,7 @@ class Contribution:
 
     cause: Cause
     feature: str | None
+    """The feature's name, or the stage's."""
     amount: float
     share: float | None
     """Its share of the whole change; negative where it works in the other direction."""
@@ -91,6 +93,8 @@ class Explanation:
     after: float | None = None
     from_parity: bool = False
     """With no earlier time within tolerance, `before` is parity: the whole gap is explained."""
+    weighted: bool = False
+    """The figures take probabilities as weights, so they are nearer parity than the alarm's."""
     parts: tuple[Contribution, ...] = ()
 
 

@@ -94,7 +94,7 @@ def _weights(counts: Counts, until: date | None) -> dict[tuple[Group, bool], tup
 def _weight_shifts(
     then: Counts, now: Counts, weights: Sequence[Weight] | None, until: date | None
 ) -> Iterator[WeightShift]:
-    if now.outcome is None:
+    if now.outcome is None or not now.schema.decided:
         return
     current = _weights(now, until)
     # A policy does not record its sample size, so assume that its variance equals today's.
