@@ -9,17 +9,19 @@ import numpy as np
 import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
+from ..fairness.amounts import MOST_LEFT_OUT
 from ..fairness.arrow import flags, pc
 from ..fairness.blind_spots import MOST_CAUSES
 from ..fairness.data import Counts, Excluded
+from ..fairness.metrics.results import BlindSpot
 from ..settings import Monitor
 from .counting import selected_by_score, within
-from .ingest.feeds import joined, label_fields, stage_columns, verdict_of
+from .ingest.feeds import group_column, joined, label_fields, stage_columns, verdict_of
 from .metadata import StoreMetadata
 from .queries import current_metadata, is_decided, shared_columns
 from .readers.rows import NEW_VALUE
 from .store import quoted
-from .sums import SumColumns
+from .sums import UNUSED, SumColumns
 
 REFUSED = "their file was refused"
 _REPLACED = "later rows with the same id replaced them"
@@ -28,6 +30,7 @@ _FIXES = {
     _REPLACED: "If people apply again under one id, name that column as person, and not as id.",
 }
 _FEWEST_BYTES_A_ROW = 4
+_FEWEST_UNUSED = 10
 
 
 def load_excluded(
@@ -63,6 +66,40 @@ def load_excluded(
         FROM ({rows}) GROUP BY ALL"""
     cells = con.sql(f"{sums.packed(query)} ORDER BY ALL").to_arrow_table()
     return list(_by_cause(cells, monitor, metadata)) if len(cells) else []
+
+
+def load_unused_amounts(
+    con: DuckDBPyConnection, monitor: Monitor, start: date, end: date
+) -> tuple[BlindSpot, ...]:
+    """A blind spot if many amounts are left out: in these days, their last week, or a group."""
+    if not monitor.amount:
+        return ()
+    metadata, sums = current_metadata(con, monitor), SumColumns.of(monitor)
+    cells = f"""FROM counts WHERE {within([(start, end)], "day")}
+        AND {is_decided(monitor, metadata, "selected")}
+        AND ({quoted(UNUSED)} IS NOT NULL OR {quoted(sums.moments)} IS NOT NULL)"""
+    parts = {
+        "the amounts": "true",
+        "the last week's amounts": f"nullif(day > (SELECT max(day) {cells}) - 7, false)",
+    } | {
+        f"the amounts of one group of {name}": quoted(group_column(name))
+        for name in monitor.groups
+        if name != monitor.proxied
+    }
+    for words, part in parts.items():
+        found = con.execute(
+            f"""SELECT sum(n) FILTER ({quoted(UNUSED)} IS NOT NULL) AS unused, sum(n) AS total
+            FROM (SELECT *, {part} AS part {cells}) WHERE part IS NOT NULL GROUP BY part
+            HAVING unused >= {_FEWEST_UNUSED} AND unused > {MOST_LEFT_OUT} * total
+            ORDER BY unused / total DESC"""
+        ).fetchone()
+        if found:
+            sentence = (
+                f"{found[0] / found[1]:.0%} of {words} are left out, as wild or for want of a "
+                "control. Correct the log, or name fewer controls."
+            )
+            return (BlindSpot("amounts are left out", sentence),)
+    return ()
 
 
 def _finished(con: DuckDBPyConnection, monitor: Monitor) -> str:

@@ -11,10 +11,10 @@ from duckdb import DuckDBPyConnection
 
 from ...fairness.bisg import RACES
 from ...fairness.groupings import MOST_VALUES
+from ...fairness.shares import with_rest
 from ...settings import Monitor, Source
 from ..readers.columns import column_key
 from ..readers.jobs import ReadPlan
-from ..readers.probabilities import with_rest
 from ..readers.rows import Field, FieldType
 from ..readers.vocabulary import Vocabulary
 from ..store import literal, quoted, scalar

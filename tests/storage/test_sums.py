@@ -9,7 +9,7 @@ from ingest_support import loaded
 
 from fairkeep.fairness.bisg import RACES, bisg
 from fairkeep.fairness.errors import FairkeepError
-from fairkeep.storage.exclusions import load_excluded
+from fairkeep.storage.exclusions import load_excluded, load_unused_amounts
 from fairkeep.storage.store import open_store
 
 AMOUNT = 'amount = { column = "rate", favorable = "low", controls = ["fico"] }\n'
@@ -123,6 +123,25 @@ def test_wild_and_uncontrolled_amounts_are_left_out_and_counted(new_project, loa
     assert np.isnan(project.ask("load_decisions", limit=1000).amounts[:3]).all()
     project.write("logs/d.csv", loans[-9:].assign(id=range(9), at="2026-04-01"))
     assert project.ingest().recounted_days == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "said"),
+    [
+        (slice(0, 15), None),
+        (slice(0, 40), "10% of the amounts"),
+        (slice(385, 400), "of the last week's amounts"),
+        (slice(100, 112), "100% of the amounts of one group of sex"),
+    ],
+)
+def test_many_unused_amounts_are_a_blind_spot(new_project, make_log, rows, said):
+    log = make_log(400, days=40).assign(rate=6.5, fico=700.0, sex="Male")
+    log.loc[100:111, "sex"] = "Female"
+    log.loc[log.index[rows], "fico"] = np.nan
+    project = loaded(new_project, log, AMOUNT)
+    with open_store(project.monitor) as con:
+        spots = load_unused_amounts(con, project.monitor, date(2026, 1, 1), date(2026, 12, 31))
+    assert [said in spot.sentence for spot in spots] == [True] * bool(said)
 
 
 def test_a_control_of_text_and_an_unknown_reference_are_errors(new_project, loans):
