@@ -1,6 +1,6 @@
 """Whether proposals truly keep their promises, and how soon they come, beside an ungated search.
 
-    python benchmarks/gate.py [--drifts 240]
+    python benchmarks/gate.py [--drifts 280]
 
 Each drift is a simulated world whose selection ratio has truly fallen under 0.8. The detector
 raises the alarm and dates the onset; `repair` is then called night by night, with default rules,
@@ -19,6 +19,7 @@ from datetime import timedelta
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fairkeep.fairness import reweighing_weights
@@ -44,6 +45,7 @@ KINDS = (
     "gradual",
     "labels barely biased",
     "weak proxy",
+    "skill truly falls",
 )
 OUTCOMES = ("all seen", "rare", "approved only", "90 days late")
 
@@ -71,6 +73,10 @@ class Drift:
         """Night 0 is that of the change. A rare outcome is favorable for about 3% of people."""
         progress = (night + 1) / (32 if self.kind == "gradual" else 1)
         people = self.before.toward(self.after, progress).applicants(n, rng)
+        if self.kind == "skill truly falls" and night >= 0:  # The lower test scores are right.
+            chance = ndtr((0.8 * people["test"] - 0.3) / 0.69**0.5)
+            recorded = 1 - self.after.label_bias * (people["group"] == "B")
+            people["qualified"] = rng.uniform(size=n) < chance * recorded
         if self.outcomes == "rare":
             people["qualified"] &= rng.uniform(size=n) < 0.08
         return people
@@ -95,6 +101,8 @@ def draw_drift(kind: str, outcomes: str, rng: np.random.Generator) -> Drift:
             after = replace(before, proxy=rng.uniform(2.5, 6))
         elif kind == "weak proxy":  # A refit can hardly tell the groups apart: often no repair.
             after = replace(after, proxy=rng.uniform(0, 0.25))
+        elif kind == "skill truly falls":  # Parity often costs more than the value limit.
+            after = replace(after, test_drop=rng.uniform(0.3, 0.9))
         elif kind == "labels and test":
             after = replace(after, label_bias=rng.uniform(0.3, 0.5))
         history, crowd = before.applicants(20_000, rng), after.applicants(CROWD, rng)
@@ -187,7 +195,7 @@ def play(drift: Drift, rng: np.random.Generator, with_coin: bool) -> dict[str, o
 
 def summary(table: pd.DataFrame) -> dict[str, str]:
     def share(flags: pd.Series) -> str:
-        return f"{int(flags.sum())} of {len(flags)} ({flags.mean():.0%})"
+        return f"{int(flags.sum())} of {len(flags)} ({flags.mean():.1%})" if len(flags) else "none"
 
     found = {"drifts that alarmed": share(table["alarmed"])}
     for name in ("gated", "partial", "ungated"):
@@ -211,7 +219,7 @@ def summary(table: pd.DataFrame) -> dict[str, str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--drifts", type=int, default=240)
+    parser.add_argument("--drifts", type=int, default=280)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--csv", help="Write each drift's results here.")
     options = parser.parse_args()

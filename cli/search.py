@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..fairness.tolerance import Definition, Tolerance
-from .audit import _bands
+from .audit import _bands, _pairs
 from .console import progress, say, say_wrapped
 from .options import by_option, column_option, config_option, config_path
 
@@ -17,9 +17,21 @@ if TYPE_CHECKING:
     from ..settings import Monitor
 
 _GATED_BY = (
-    *("groups", "features", "bands", "missing", "tolerance", "remedies", "legal_basis"),
+    *(
+        "groups",
+        "reference",
+        "features",
+        "bands",
+        "missing",
+        "tolerance",
+        "remedies",
+        "legal_basis",
+    ),
     *("estimator", "allow_scorecard", "max_value_loss", "max_accuracy_loss", "selection_rate"),
 )
+
+
+_LIMITS = [name for name in Definition if not name.of_amounts]
 
 
 def _repeatable(name: str, *names: str, metavar: str, help: str) -> Any:
@@ -27,7 +39,7 @@ def _repeatable(name: str, *names: str, metavar: str, help: str) -> Any:
 
 
 def _limit_options(command: Any) -> Any:
-    for name in reversed(Definition):
+    for name in reversed(_LIMITS):
         option = f"--{name.replace('_', '-')}"
         command = click.option(option, type=float, help=f"A limit on {name.meaning}.")(command)
     return command
@@ -54,6 +66,13 @@ def _limit_options(command: Any) -> Any:
 @_limit_options
 @click.option("--max-value-loss", type=float, help="As a share of the value.  [default: 0.1]")
 @click.option("--max-accuracy-loss", type=float, help="[default: 0.02]")
+@click.option(
+    "--reference",
+    metavar="ATTRIBUTE=GROUP",
+    multiple=True,
+    callback=_pairs,
+    help="Compare with this group, as in race=White.",
+)
 @column_option("--id", help="What a policy draws lots by, where scores tie.")
 @column_option("--person", help="Only one row of each person is used.")
 @click.option(
@@ -92,7 +111,7 @@ def search(
     from ..settings import load_settings
     from ..storage.policies import save_policy, set_current
 
-    limits = {each.value: options.pop(each) for each in Definition}
+    limits = {each.value: options.pop(each) for each in _LIMITS}
     options["tolerance"] = None if set(limits.values()) == {None} else Tolerance(**limits)
     given = {key: value for key, value in options.items() if value or type(value) is float}
     monitor = load_settings(config_path(config)).monitor(name) if name else None

@@ -52,7 +52,7 @@ def write_search_report(
         printed=True,
         view=view,
         search=search,
-        reasons=reasons,
+        reasons=list(reasons),
         facts=facts,
         searched=searched,
         folder=f"{out.stem}-files",

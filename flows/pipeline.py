@@ -84,6 +84,7 @@ def run_retraining(monitor: Monitor, request: RetrainRequest) -> str:
         if job := retrain.plan(monitor, request):
             result = retrain.search(monitor, job)
             outcome = retrain.propose(monitor, job, result)
+            retrain.clear_shadow(monitor, result)
     if failure := report(monitor, Problem.RETRAINING, None, None):
         raise failure
     return outcome

@@ -161,11 +161,12 @@ class Attempted(Entry):
 
 
 class Waiting(Attempted, kind="waiting"):
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[Candidate, ...] = ()
+    """Only in entries whose attempt has no `search` to hold them; likewise below."""
 
 
 class NoSafeRepair(Attempted, kind="no_safe_repair"):
-    candidates: tuple[Candidate, ...]
+    candidates: tuple[Candidate, ...] = ()
 
 
 class Proposed(Attempted, kind="proposed"):

@@ -1,7 +1,9 @@
 """Tries the permitted mitigations on the latest decisions, and records what came of it."""
 
+import shutil
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -22,6 +24,7 @@ from ..fairness.repair.proposal import (
     worth_trying,
 )
 from ..ledger.events import (
+    AlarmRaised,
     Attempted,
     NoSafeRepair,
     Problem,
@@ -48,6 +51,8 @@ from .period import matured_until
 
 DEPLOYMENT = "fairkeep"
 UNNAMED = "unnamed"
+SHADOW = "shadow"
+"""The folder of frozen candidates. They stay out of the one that a serving system reads."""
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,7 @@ def plan(monitor: Monitor, request: RetrainRequest) -> RetrainJob | None:
     period, current = record.period(last_run.as_of), record.deciding(last_run.as_of)
     incident = record.open_incident(Problem.BREACH)
     recorded = incident.alarms(period) if incident and last_run.alarm else []
-    alarms = [entry.alarm for entry in recorded if entry.alarm]
+    alarms = [entry.alarm for entry in recorded if entry.alarm and not entry.definition.of_amounts]
     # Of several checks in the incident, the last run says which is the earliest still in breach.
     standing = [each for each in alarms if last_run.alarm and each.date == last_run.alarm.date]
     alarm = next(reversed(standing or alarms), None)
@@ -174,12 +179,6 @@ def search(monitor: Monitor, job: RetrainJob) -> SearchResult:
     """Fits candidates, or goes on proving the frozen ones, and saves those that it needs later."""
     from ..fairness.repair.repairing import repair
 
-    def saved(sha256: str) -> Policy:
-        return load_policy(policy_folder(monitor.policies, sha256), sha256=sha256)
-
-    def save(policy: Policy) -> str:
-        return policy.sha256 or save_policy(policy, monitor.policies)[1]
-
     with open_store(monitor) as con:
         decisions = _latest(con, monitor, job.last_run.as_of)
     rules = Rules(
@@ -198,26 +197,43 @@ def search(monitor: Monitor, job: RetrainJob) -> SearchResult:
         matured_until=matured_until(monitor, job.last_run.as_of),
     )
     shadow = job.attempts[-1].shadow if job.attempts else None
-    hashes = shadow.policies if shadow else ()
-    # No approval rests on these yet, so where one was deleted the search simply starts again.
-    on_disk = all(policy_folder(monitor.policies, sha256).exists() for sha256 in hashes)
+    try:
+        frozen = (
+            [_load(monitor.folder / SHADOW, each) for each in shadow.policies] if shadow else []
+        )
+    except FairkeepError:  # No approval rests on these, so the search simply starts again.
+        frozen = []
     found = repair(
         without_old_segments(decisions, monitor.window_days),
         rules,
         since=job.since,
         attempts=job.attempts,
-        frozen=[saved(sha256) for sha256 in hashes if on_disk],
+        frozen=frozen,
         alarmed=job.alarmed,
-        previous=saved(job.current_sha256) if job.current_sha256 else None,
+        previous=_load(monitor.policies, job.current_sha256) if job.current_sha256 else None,
         estimator=team_estimator(monitor),
         executor=context().executor,
     )
     attempt = found.attempt
     if attempt.shadow and not found.repeated:
-        shadow = replace(attempt.shadow, policies=tuple(map(save, found.frozen)))
-        attempt = replace(attempt, shadow=shadow)
-    sha256 = save(found.policy) if found.policy else None
+        folder = monitor.folder / SHADOW
+        hashes = tuple(each.sha256 or save_policy(each, folder)[1] for each in found.frozen)
+        attempt = replace(attempt, shadow=replace(attempt.shadow, policies=hashes))
+    sha256 = save_policy(found.policy, monitor.policies)[1] if found.policy else None
     return SearchResult(replace(found, attempt=attempt, policy=None, frozen=()), sha256)
+
+
+def _load(parent: Path, sha256: str) -> Policy:
+    return load_policy(policy_folder(parent, sha256), sha256=sha256)
+
+
+@task("clear the shadow")
+def clear_shadow(monitor: Monitor, result: SearchResult) -> None:
+    """Deletes the frozen candidates that are no longer being proved."""
+    parent, shadow = monitor.folder / SHADOW, result.repair.attempt.shadow
+    needed = [policy_folder(parent, sha256) for sha256 in shadow.policies] if shadow else []
+    for folder in set(parent.glob("*")).difference(needed):
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @task("propose")
@@ -250,11 +266,14 @@ def propose(monitor: Monitor, job: RetrainJob, result: SearchResult) -> str:
         standing = f" {waiting} still awaits review." if waiting else ""
         if found.verdict is RepairVerdict.WAITING:
             again = "" if job.incident else " With no breach open, ask again once more have come."
-            recorder.note(Waiting(reason=why + again, candidates=(), **attempted))
+            last, attempt = recorder.record.last(Attempted), found.attempt
+            same = last and (last.reason, last.incident) == (why, job.incident)
+            if attempt.search or attempt.shadow or request.by != SYSTEM or not same:
+                recorder.note(Waiting(reason=why + again, **attempted))
             return f"No {'newer ' * bool(waiting)}proposal yet. {why}{again}{standing}"
         incident = recorder.record.incidents.get(job.incident or "")
         recorded = incident and incident.last(NoSafeRepair)
-        entry = recorder.note(NoSafeRepair(reason=why, candidates=(), **attempted))
+        entry = recorder.note(NoSafeRepair(reason=why, **attempted))
         if incident and not waiting and not (recorded and recorded.seq > incident.raised.seq):
             recorder.alert(entry, "no safe repair found", *found.reasons)
         return f"No {'other ' * bool(waiting)}safe repair found. {why}{standing}"
@@ -313,6 +332,8 @@ def _breach_to_repair(
     looking_back = last_run.judged_to and last_run.as_of < last_run.judged_to
     if not (incident and monitor.remedies and last_run.alarm) or looking_back:
         return None
+    if all(entry.definition.of_amounts for entry in incident.all(AlarmRaised)):
+        return None  # No remedy sets an amount.
     last, settings = incident.last(Attempted), record.last(SettingsChanged)
     declined = incident.last(Rejected, RolledBack)
     if declined and declined.seq > max(incident.raised.seq, last.seq if last else 0):

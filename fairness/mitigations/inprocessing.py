@@ -96,13 +96,17 @@ def _bonus(training: Training) -> Floats:
     if rates_of(training.limits) == ["selection_rate"]:
         aim, aim_cells = training.present, training.present_cells
         aim_strata = [np.ones(len(aim), dtype=bool)]
+    rate, sizes = training.selection_rate, np.array([aim_cells.total(r) for r in aim_strata])
+    noise = np.sqrt(rate * (1 - rate) / np.maximum(sizes, 1))
     bonus, model = np.zeros(len(training.labels)), training.unmitigated
     step, last = np.full((len(strata), len(cells)), 2.0), np.zeros((len(strata), len(cells)))
     for iteration in range(_ROUNDS):
         model = _fit_with_bonus(training, bonus) if iteration else model
         scores = model.score(aim.features, training.missing)
-        selected = (scores >= np.quantile(scores, 1 - training.selection_rate)).astype(float)
+        selected = (scores >= np.quantile(scores, 1 - rate)).astype(float)
         short = np.array([selected[r].mean() - aim_cells.mean(selected, r) for r in aim_strata])
+        if (np.abs(short) <= noise / 2).all():
+            break
         step, last = step * np.where(short * last < 0, 0.5, 1.2), short
         for rows, change in zip(strata, step * short, strict=True):
             bonus += cells.to_rows(change, 0) * rows

@@ -16,12 +16,12 @@ from scipy.special import ndtri
 from ..data import Bools, Floats, Ints
 from ..metrics.confusion import METRICS, ConfusionCounts
 from ..metrics.individual import individual_fairness
-from ..metrics.limits import Limit, limits_of
+from ..metrics.limits import Limit
 from ..metrics.results import Estimate, Group
 from .candidates import Decided
 from .pairs import SMALL_SHARE, GroupPairs
-from .proof import Claims
-from .training_context import TrainingContext
+from .proof import Claims, Standard
+from .training_context import TrainingContext, rate_limits
 from .value import CLEAR, Measured, Outlook
 
 MAJOR_SHARE = 0.1
@@ -79,6 +79,11 @@ class Trial:
     def affordable(self) -> bool:
         return not (self.fault or self.doubt)
 
+    def rows_to_pass(self, standard: Standard) -> float:
+        """About how many rows it takes in all, if its figures stay as they are."""
+        costs = ((g.critical / g.z) ** 2 if g.z > 0 else np.inf for g in self.guards)
+        return self.rows * max(standard.growth(self.fairness), *costs)
+
 
 class Gate:
     """Tests policies against the tolerance and against the current policy, on the same rows."""
@@ -89,7 +94,7 @@ class Gate:
         self.context, self.pairs = context, pairs
         self.rows, self.rules = context.rows, context.rules
         self.current = self.rows.before_overrides
-        self.limits = limits_of(self.rules.tolerance)
+        self.limits = rate_limits(self.rules)
         # In standard errors, with Bonferroni's correction for the number of comparisons.
         self._significant = -float(ndtri(_ALPHA / max(1, len(self.limits) * len(pairs.low))))
         self.baseline = self.z_scores(slice(None), self.current)
@@ -207,16 +212,19 @@ class Gate:
     def _guards(self, part: slice, selected: Bools) -> tuple[tuple[Guard, ...], Measured | None]:
         outlook, rival, allowed = self.outlook[part], self.rival[part], self.rules.max_value_loss
         old, change = outlook.value(rival), outlook.value_change(selected, rival)
-        kept = None
-        if outlook.informative and old.value > 0:
+        kept, guards = None, []
+        if old.value > 0:
             loss = change.value / old.value
             kept = Measured(1 + loss, float(np.hypot(change.error, loss * old.error)) / old.value)
+            error = float(np.hypot(change.error, allowed * old.error))
             claim = f"the limit of {allowed:.0%} on lost value"
-            broken = f"it keeps {kept.value:.0%} of the value, not {1 - allowed:.0%}"
-            guards = [Guard(claim, kept._replace(value=loss + allowed), broken)]
-        else:  # A coin keeps all of nothing, so here a repair has to show a value of its own.
+            broken = f"it keeps {kept.value:.1%} of the value, not {1 - allowed:.0%}"
+            guards.append(Guard(claim, Measured(change.value + allowed * old.value, error), broken))
+        if not outlook.informative or old.value <= CLEAR * old.error:
+            # A coin keeps all of nothing, so here a repair has to show a value of its own.
             own = Measured(old.value + change.value, outlook.value(selected).error)
-            guards = [Guard("being better than chance", own, "it is no better than chance", CLEAR)]
+            guard = Guard("being better than chance", own, "it is no better than chance", CLEAR)
+            kept, guards = None, [guard, *guards]
         if outlook.has_outcomes:
             gain = outlook.accuracy_change(selected, self.current[part])
             allowed = self.rules.max_accuracy_loss

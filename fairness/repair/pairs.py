@@ -43,10 +43,13 @@ class GroupPairs:
         n = self._members @ np.bincount(self._cell)
         self.share = n / np.bincount(self.grouping, n)[self.grouping]
         """Each group's share of its grouping."""
+        blocks = zip(
+            self.groupings, np.split(np.arange(len(n)), np.cumsum(sizes)[:-1]), strict=True
+        )
         pairs = [
             (low, high)
-            for members in np.split(np.arange(len(n)), np.cumsum(sizes)[:-1])
-            for high in members[may_be_reference(n[members], n[members].sum())]
+            for grouping, members in blocks
+            for high in members[may_be_reference(n[members], n[members].sum(), grouping.named)]
             for low in members[members != high]
         ]
         self.low, self.high = np.array(pairs, dtype=int).reshape(-1, 2).T

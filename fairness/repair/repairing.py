@@ -117,7 +117,9 @@ class _Attempt:
         search = next(each.search for each in self.attempts[::-1] if each.tested and each.search)
         run = ShadowRun(self.gate, shadow, search, frozen)
         slow = run.rows_left > self.need and self.usable >= 2 * shadow.searched_rows
-        if (run.refuted or (slow and run.rows >= self.need)) and not self._answer(run):
+        # A few rows can refute by chance, and each new shortlist starts its proof from nothing.
+        spent = (run.refuted and 2 * run.rows >= self.need) or (slow and run.rows >= self.need)
+        if spent and not self._answer(run):
             # Where the world keeps moving, the latest rows say most about tomorrow's.
             start = max(min(self.usable // 2, self.usable - 2 * self.need), 0)
             return self._search(slice(start, self.usable), None if run.refuted else run)
@@ -144,10 +146,8 @@ class _Attempt:
         shortlist = found.shortlist(self.standard, self.usable - part.stop, _SHORTLIST)
         self.search = found.record(shortlist)
         enough = part.stop - part.start >= min(self.need, self.context.rules.max_rows // 2)
-        waits = [self.standard.growth(one.trial.fairness) * one.trial.rows for one in shortlist]
-        wait = min(
-            (w for w, one in zip(waits, shortlist, strict=True) if one.promising), default=np.inf
-        )
+        waits = [one.trial.rows_to_pass(self.standard) for one in shortlist if one.promising]
+        wait = min(waits, default=np.inf)
         partial = enough and wait > self._longest_wait
         if running and (running.rows_left <= 2 * wait if not partial else running.hopeful):
             running.shadow = replace(running.shadow, searched_rows=self.usable, partial=partial)

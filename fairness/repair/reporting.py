@@ -216,7 +216,7 @@ def _checks(gate: Gate, test: slice, selected: Bools, partial: bool) -> Iterator
         limits = limits_for(definition, value)
         for number, grouping in enumerate(pairs.groupings):
             among = ((pairs.grouping == number) & (pairs.share >= SMALL_SHARE))[pairs.low]
-            if limits and among.any():
+            if limits and not definition.of_amounts and among.any():
                 yield CheckResult(
                     definition=definition,
                     attributes=grouping.attributes,

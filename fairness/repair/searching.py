@@ -6,7 +6,7 @@ seen it, and the gate's error rate is shared among all the candidates.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
 from ..counting import column
-from ..data import Decisions, Executor, Missing
+from ..data import Decisions, Executor, Missing, Schema
 from ..errors import FairkeepError
 from ..groupings import MOST_VALUES
 from ..labels import as_favorable, as_groups, label_key
@@ -22,6 +22,7 @@ from ..mitigations.catalog import MITIGATIONS
 from ..mitigations.preprocessing import ranked_proxies
 from ..mitigations.training import Training
 from ..numbers import as_numbers
+from ..policy.scorers import Scorer
 from ..tolerance import FOUR_FIFTHS, Tolerance
 from .candidates import UNMITIGATED, CandidateSpec, CrossFitter, FitFailure, Fitted
 from .choice import Alternatives, Contender
@@ -35,6 +36,8 @@ from .training_context import FEWEST_OUTCOMES, TrainingContext, assess, has_outc
 REMEDIES = ("reweighing", "reductions", "drop_proxies", "covariance_penalty")
 _MOST_SETTINGS = 50
 _DROPPED_ALONE = 5
+_MOST_CODES = 100
+_UNUSED = 'The feature "{}" was of no use: it is constant or empty, or each of its values is rare.'
 
 
 def search(
@@ -53,6 +56,7 @@ def search(
     max_accuracy_loss: float = Rules.max_accuracy_loss,
     legal_basis: str | None = None,
     allow_scorecard: bool = False,
+    reference: Mapping[str, str] | None = None,
     id: str | None = None,
     person: str | None = None,
     bands: Mapping[str, Sequence[float]] | None = None,
@@ -92,11 +96,15 @@ def search(
         missing=missing,
         each=True,
     )
+    attributes = _attributes(frame, _names(groups), rules)
     rows = Decisions(
         day=np.zeros(len(frame), dtype="datetime64[D]"),
-        groups=_attributes(frame, _names(groups), rules),
+        groups=attributes,
         selected=np.zeros(len(frame), dtype=bool),
         outcome=outcomes,
+        schema=Schema(
+            reference={k: _spelt(attributes, k, v) for k, v in (reference or {}).items()}
+        ),
         id=np.arange(len(frame)).astype(object),
         person=None if person is None else column(frame, person).to_numpy(dtype=object),
         features=pd.DataFrame(
@@ -114,7 +122,9 @@ def _search(rows: Decisions, rules: Rules, estimator: Any, executor: Executor) -
     # The plain model stands where a repair has the current policy, and its rate is the one kept.
     rows = replace(context.rows, selected=plain.decided.selected, score=plain.decided.scores)
     rules = replace(rules, selection_rate=None)
-    context = replace(assess(rows, rules, estimator=estimator), notes=context.notes)
+    used = cast(Scorer, plain.policy.model).columns
+    unused = [_UNUSED.format(name) for name in rows.features if name not in used]
+    context = replace(assess(rows, rules, estimator=estimator), notes=(*context.notes, *unused))
     if not context.methods:
         raise FairkeepError(" ".join(context.obstacles))
     if not (pairs := GroupPairs(rows)).comparable:
@@ -236,8 +246,25 @@ def _attributes(frame: pd.DataFrame, names: tuple[str, ...], rules: Rules) -> pd
     )
 
 
+def _spelt(attributes: pd.DataFrame, name: str, group: str) -> str:
+    """The reference group as its column spells it."""
+    known = attributes[name].cat.categories if name in attributes else ()
+    spellings = {label_key(each): each for each in known}
+    if label_key(group) not in spellings:
+        raise FairkeepError(f"the reference {name}={group!r} is none of the groups; check it")
+    return spellings[label_key(group)]
+
+
 def _feature(values: pd.Series, missing: Missing) -> Any:
     try:
         return as_numbers(values, missing)
     except FairkeepError:
-        return as_groups(values, missing=missing)
+        texts = as_groups(values, missing=missing)
+    # As text, each of many numbers would be too rare to use, and the feature would be lost.
+    numbers = pd.to_numeric(texts.categories.to_series(), errors="coerce").notna()
+    if numbers.sum() > _MOST_CODES and numbers.mean() > 0.2:
+        raise FairkeepError(
+            f"the feature {values.name!r} holds numbers and also text; correct the text",
+            f", such as {numbers.idxmin()!r}",
+        )
+    return texts

@@ -129,7 +129,7 @@ class ShadowRun:
         so_far = f"{name} On {self.rows:,} decisions up to {day}"
         if leader.refuted:
             why = trial.fault or trial.outside or "it is outside the tolerance on the newest ones"
-            return f"{so_far}, {why}. The search goes on with the next decisions."
+            return f"{so_far}, {why}. Unless that changes, the search starts again."
         if leader.progress >= 1 and trial.doubt:
             return f"{so_far} it is within tolerance, but has yet to clear {trial.doubt}."
         if leader.progress >= 1:
@@ -152,21 +152,17 @@ class ShadowRun:
         gate, part = self.gate, self.part
         drawn = round(decided.drawn * self.rows / len(gate.rows))
         decided = Decided(decided.scores[part], decided.selected[part], drawn)
-        # The current policy's rate moves with the applicants, and so may a repair's.
-        intended = gate.rules.selection_rate or float(gate.current[part].mean())
-        if policy.method == "common_cutoff":
-            intended += policy.strength * (1 - intended)
+        # Rates move with the applicants, so it may keep its first rate or follow the current one.
+        aim = gate.rules.selection_rate or float(gate.current[part].mean())
+        first = self.search.candidates[place].selection_rate
+        intended = float(np.clip(decided.selected.mean(), min(aim, first), max(aim, first)))
         trial, newest = gate.trial(part, decided, intended), self.rows // 3
         lately = gate.fairness(slice(part.stop - newest, part.stop), decided.selected[-newest:])
         z = float((lately.margins / lately.errors).min())
         return _Entrant(place, policy, decided, trial, progress, z)
 
     def _rows_left(self, trial: Trial) -> float:
-        growth = [self.standard.growth(trial.fairness)]
-        growth += [
-            (guard.critical / guard.z) ** 2 if guard.z > 0 else np.inf for guard in trial.guards
-        ]
-        return max(max(growth) - 1, 0) * self.rows
+        return max(trial.rows_to_pass(self.standard) - self.rows, 0)
 
     def _steps(self, entrant: _Entrant) -> tuple[ProofStep, ...]:
         gate, start = self.gate, self.part.start

@@ -11,7 +11,7 @@ from ..data import UNKNOWN, Bools, Decisions, Ints
 from ..features import first_rows
 from ..metrics.confusion import ConfusionCounts, confusion_slots, outcome_codes
 from ..metrics.intervals import divide
-from ..metrics.limits import limits_of
+from ..metrics.limits import Limit, limits_of
 from ..mitigations.catalog import MITIGATIONS, Mitigation
 from ..policy.policy import Policy
 from .candidates import low_is_favorable, scores_of
@@ -54,6 +54,11 @@ class TrainingContext:
         if self.base.low_is_favorable and rows.score is not None:
             return replace(rows, score=-rows.score)
         return rows
+
+
+def rate_limits(rules: Rules) -> list[Limit]:
+    """A policy decides yes or no, so it can answer only for limits on rates, and not on amounts."""
+    return [limit for limit in limits_of(rules.tolerance) if not limit.definition.of_amounts]
 
 
 def places(rows: Decisions) -> Ints:
@@ -190,8 +195,14 @@ def _general_obstacle(rules: Rules, rows: Decisions, accepted_only: bool) -> str
     """What rules out every mitigation."""
     if not rules.remedies:
         return "The monitor lists no remedies; add one to let it repair."
-    if not limits_of(rules.tolerance):
-        return "The remedies close gaps between groups; add a tolerance between groups."
+    if not rate_limits(rules):
+        return "The remedies close gaps in selection or error rates; add a tolerance on those."
+    if rows.schema.stages:
+        return (
+            "A remedy replaces one decision, and not a funnel; give the stage at fault a monitor."
+        )
+    if rows.schema.proxied:
+        return f"The remedies need each person's {rows.schema.proxied}, not only probabilities."
     for name in rules.tolerance.limits:
         if name.needs_outcomes and (accepted_only or rows.outcome is None):
             return (

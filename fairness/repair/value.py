@@ -28,6 +28,8 @@ _DOUBT = 0.25
 """By how much the expected difference between those swapped in and out may be wrong, as a share of
 the difference between the selected and the others."""
 _MOST_ROWS = 50_000
+_USELESS = 0.25
+"""An imitation says nothing once it misses this share of the decisions that a coin would."""
 
 
 class Measured(NamedTuple):
@@ -45,8 +47,9 @@ class Outlook:
     """The current score, or one that imitates the current decisions; high is favorable."""
     implied: Floats
     """The chance that this score implies."""
-    modelled: Floats
-    """The chance by a scorecard of the features, the score and the decision."""
+    low: Floats
+    high: Floats
+    """The lowest and highest chance that there is reason to think of."""
     has_outcomes: bool
     """If not, the chances are the score itself, and only shares of value mean anything."""
     informative: bool
@@ -57,13 +60,13 @@ class Outlook:
         """For the history, followed by the rows since the change."""
         rows = context.scored(context.history.followed_by(context.rows))
         missing, known = context.rules.missing, np.flatnonzero(has_outcome(rows))
-        score = _imitation(rows, missing) if rows.score is None else rows.score
+        score, fidelity = _imitation(rows, missing) if rows.score is None else (rows.score, 1.0)
         is_chance = bool(((score >= 0) & (score <= 1)).all())
         ranks = pd.Series(score).rank().to_numpy() / (len(score) + 1)
         outcome = np.full(len(rows), np.nan)
         if rows.outcome is None or len(known) < FEWEST_OUTCOMES or not np.ptp(rows.outcome[known]):
             chances = score if is_chance else ranks
-            return cls(outcome, score, chances, chances, False, bool(np.ptp(score)))
+            return cls(outcome, score, chances, chances, chances, False, bool(np.ptp(score)))
         outcome[known] = rows.outcome[known]
         known = known[-_MOST_ROWS:]
         labels = rows.outcome[known].astype(np.int64)
@@ -76,16 +79,19 @@ class Outlook:
             learner = ScorecardLearner(evidence.iloc[known], labels, missing)
             modelled = learner.fit(labels).score(evidence, missing)
         z = x[known] @ labels / (labels.std() * np.sqrt(len(known)))
-        return cls(outcome, score, implied, modelled, True, bool(z >= CLEAR))
+        # A poor imitation cannot say who is near the cutoff, so all count as typical of their side.
+        typical = pd.Series(implied).groupby(rows.before_overrides).transform("mean").to_numpy()
+        views = np.array([implied, modelled, typical + fidelity * (implied - typical)])
+        low, high = views.min(axis=0), views.max(axis=0)
+        return cls(outcome, score, implied, low, high, True, bool(z >= CLEAR))
 
     def __getitem__(self, part: slice) -> Self:
-        columns = ("outcome", "score", "implied", "modelled")
+        columns = ("outcome", "score", "implied", "low", "high")
         return replace(self, **{name: getattr(self, name)[part] for name in columns})
 
     def expected(self, new: Bools, old: Bools) -> Floats:
         """Each row's cautious chance, where the decisions `new` take the place of `old`."""
-        low, high = np.minimum(self.implied, self.modelled), np.maximum(self.implied, self.modelled)
-        return np.where(new == old, self.implied, np.where(new, low, high))
+        return np.where(new == old, self.implied, np.where(new, self.low, self.high))
 
     def outcomes(self, new: Bools, old: Bools) -> Floats:
         """Each row's outcome, or its cautious chance where that has not been seen."""
@@ -118,14 +124,16 @@ class Outlook:
         # Half from the chances, so that a rare outcome that has not occurred yet is no certainty.
         variances = seen * (surprise**2 + chances * (1 - chances)) / 2
         noise = float(weights**2 @ variances) / n**2
-        trust = 1.0
+        correction, trust = float(weights @ surprise) / n, 1.0
         if self.informative and noise and 0 < old.sum() < n:
             spread = self.implied[old].mean() - self.implied[~old].mean()
             doubt = (_DOUBT * spread * np.abs(weights * seen).mean() / 2) ** 2
+            # Outcomes that are over two standard errors from the expectation discredit it.
+            doubt = max(doubt, correction**2 - 4 * noise)
             trust = doubt / (doubt + noise)
         centre = np.abs(weights) @ chances / (np.abs(weights).sum() or 1)
         error = np.sqrt(trust**2 * noise + np.var(weights * (chances - centre)) / n)
-        return Measured(float(weights @ (chances + trust * surprise)) / n, float(error))
+        return Measured(float(weights @ chances / n + trust * correction), float(error))
 
 
 def auc(scores: Floats, outcomes: Floats) -> float | None:
@@ -141,13 +149,16 @@ def _shares(selected: Bools) -> Floats:
     return selected / selected.mean() if selected.any() else np.ones(len(selected))
 
 
-def _imitation(rows: Decisions, missing: Missing) -> Floats:
-    """A score for a log that has none: the chance of being selected, going by the features."""
-    sample = rows.take(sample_rows(len(rows), _MOST_ROWS))
+def _imitation(rows: Decisions, missing: Missing) -> tuple[Floats, float]:
+    """A score for a log that has none, from the features; and how faithful it is, from 0 to 1."""
+    selected, sample = rows.before_overrides, rows.take(sample_rows(len(rows), _MOST_ROWS))
     labels = sample.before_overrides.astype(np.int64)
     try:
         model = ScorecardLearner(sample.features, labels, missing).fit(labels)
     except FairkeepError:
-        return rows.before_overrides.astype(float)
-    # Chances of selection crowd at 0 and 1, so only their order is kept, as a normal score.
-    return ndtri(pd.Series(model.score(rows.features, missing)).rank().to_numpy() / (len(rows) + 1))
+        return selected.astype(float), 0.0
+    chances, rate = model.score(rows.features, missing), selected.mean()
+    misses = ((chances > 0.5) != selected).mean() / (2 * rate * (1 - rate))
+    # The real model put everyone whom it selected above the others, whatever the imitation thinks.
+    ranks = pd.Series(chances + selected).rank().to_numpy() / (len(rows) + 1)
+    return ndtri(ranks), max(0.0, 1 - float(misses) / _USELESS)

@@ -1,4 +1,5 @@
 import csv
+import re
 from datetime import date
 
 import numpy as np
@@ -87,19 +88,19 @@ def test_the_page_shows_evidence_growing_and_an_asker_cannot_approve_what_a_nigh
         return render("shadow.html", view=MonitorView.latest(Snapshot(employer.monitor)))
 
     employer.configure("remedies = []")
-    employer.work(3)
-    employer.work(1, n=1700, test_drop=0.55)
+    employer.work(20, n=500)
+    employer.work(4, n=500, test_drop=0.55)
     assert employer.night().alarm
-    employer.configure()
+    employer.configure("max_value_loss = 0.3\nmax_accuracy_loss = 0.1")
     run_retraining(employer.monitor, RetrainRequest("analyst", "Early."))
-    reasons, shown = [], []
+    shown = []
     while not (status := employer.night()).changes:
-        reasons.append(status.retraining)
         shown.append(page().count("<progress"))
-        assert f"up to {employer.day}" in status.retraining
+        assert re.findall(r"\d{4}-\d\d-\d\d", status.retraining) in ([], [str(employer.day)])
         employer.work(1, n=600, test_drop=0.55)
     assert shown[0] < shown[-1]
     assert "<progress" not in page()
+    assert not any((employer.monitor.folder / "shadow").iterdir())
     assert employer.record.change("hiring-c1").requested_by == "analyst"
     again = run_retraining(employer.monitor, RetrainRequest("analyst", "Again."))
     assert again.startswith("No newer proposal yet")

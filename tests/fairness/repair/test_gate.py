@@ -122,3 +122,17 @@ def test_a_log_sorted_by_group_within_one_day_is_still_split_evenly():
     ordered = assess(replace(rows, id=np.arange(2000).astype(object)), Rules()).rows
     assert 0.3 < (ordered.groups["group"][:1000] == "B").mean() < 0.4
     assert (places(ordered.take(slice(None, None, 2))) == places(ordered)[::2]).all()
+
+
+@pytest.mark.parametrize(("hidden", "slack"), [(0, 0.04), (1, 0.2)])
+def test_with_no_score_a_model_that_knows_more_than_the_features_keeps_its_credit(hidden, slack):
+    rows, rng = gate_over(logged(40_000)).rows, np.random.default_rng(0)
+    test = rows.features["test"].to_numpy()
+    merit = test + hidden * rng.normal(size=40_000)
+    good, old = merit + rng.normal(size=40_000) > 0, merit > np.median(merit)
+    scores = test + 0.3 * rng.normal(size=40_000)
+    new = scores > np.median(scores)
+    outcome = np.where(old, good, UNKNOWN).astype(np.int8)
+    gate = gate_over(replace(rows, score=None, selected=old, outcome=outcome))
+    truth = (good[new].mean() - good.mean()) / (good[old].mean() - good.mean())
+    assert truth - slack < trial(gate, new, 0.5).kept.value < truth + 0.02

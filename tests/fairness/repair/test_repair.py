@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from fairkeep.fairness import audit
-from fairkeep.fairness.data import UNKNOWN
+from fairkeep.fairness.data import UNKNOWN, Schema
 from fairkeep.fairness.errors import FairkeepError
 from fairkeep.fairness.metrics.results import Group
 from fairkeep.fairness.mitigations.catalog import MITIGATIONS
@@ -211,7 +211,7 @@ def test_a_policy_that_only_looked_good_fails_on_the_latest_rows():
     rows.features.iloc[18_000:] = worse.features.iloc[18_000:]
     result = repair(rows, Rules())
     assert result.policy is None
-    assert "The search goes on" in result.reasons[0]
+    assert "search starts again" in result.reasons[0]
 
 
 def test_workers_propose_what_a_local_run_does(proposed):
@@ -271,6 +271,9 @@ def test_thresholds_after_a_refit_keep_its_model_and_show_the_old_weights(propos
         ({"groups": pd.DataFrame({"g": pd.Categorical(["A"] * 30_000)})}, Rules(), "two groups"),
         ({"groups": pd.DataFrame({"g": pd.Categorical([None] * 30_000)})}, Rules(), "two groups"),
         ({}, Rules(remedies=()), "no remedies"),
+        ({}, Rules(tolerance=Tolerance(mean_difference=1)), "selection or error rates"),
+        ({"schema": Schema(stages=("screen", "offer"))}, Rules(), "funnel"),
+        ({"schema": Schema(proxied="group")}, Rules(), "probabilities"),
         ({}, Rules(tolerance=Tolerance(0.8, individual_fairness=0.999)), "similar people"),
         ({}, Rules(selection_rate=0.7), "accuracy"),
     ],
@@ -325,7 +328,7 @@ def test_pending_rows_veto_a_policy_for_a_world_that_is_gone():
     rows.features.iloc[30_000:] = logged(40_000, World(test_drop=0.9)).features.iloc[30_000:]
     result = repair(rows, Rules(matured_until=FIRST_DAY + timedelta(14)))
     assert result.policy is None
-    assert "The search goes on" in result.reasons[0]
+    assert "search starts again" in result.reasons[0]
 
 
 def test_only_a_refit_waits_for_outcomes():
@@ -391,3 +394,13 @@ def test_a_breach_in_one_intersection_is_repaired_and_segments_are_reported():
     [check] = [check for check in report.checks if check.attributes == ("group", "sex")]
     assert check.before.high < 0.8 < check.after.value
     assert len(report.groups) == 2 + 2 + 4 + 2 * 4
+
+
+def test_only_a_named_reference_is_compared_with_and_limits_on_amounts_are_left_alone():
+    rules = Rules(tolerance=Tolerance(selection_ratio=0.8, mean_difference=1))
+    behind, ahead = (
+        repair(logged(12_000, schema=Schema(reference={"group": name})), rules) for name in "AB"
+    )
+    assert behind.candidates[0].figure < 0.7
+    assert ahead.candidates[0].figure == 1
+    assert [check.definition for check in behind.report.checks] == ["selection_ratio"]

@@ -79,6 +79,7 @@ def test_a_wide_gap_gets_a_partial_answer_within_the_value_limit():
         ({"features": ["group"]}, "not a protected attribute"),
         ({"features": ["tst"]}, "did you mean 'test'"),
         ({"favorable_outcome": "repaid"}, "repaid"),
+        ({"reference": {"group": "C"}}, "none of the groups"),
         ({"selection_rate": 30}, "such as 0.3"),
         ({"world": World(share_b=0)}, "two groups"),
         ({"remedies": ["thresholds"]}, "legal_basis"),
@@ -100,3 +101,13 @@ def test_the_index_and_the_types_of_a_frame_make_no_difference():
         for each in (frame, typed)
     )
     assert plain.candidates == other.candidates
+
+
+def test_a_feature_is_never_lost_in_silence():
+    frame = DRIFTED.applicants(1000, np.random.default_rng(0)).assign(empty=np.nan)
+    options = {"features": [*FEATURES, "empty"], "remedies": ["drop_proxies"]}
+    found = search(frame, "group", "qualified", True, **options)
+    assert 'The feature "empty" was of no use' in found.attempt.search.notes[0]
+    frame["test"] = [f"{-x}-" if x < 0 else str(x) for x in frame["test"]]
+    with pytest.raises(ValueError, match="'test' holds numbers and also text"):
+        search(frame, "group", "qualified", True, **options)
