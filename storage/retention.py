@@ -12,7 +12,7 @@ from .counting import count_labels
 from .ingest.feeds import feeds_of, label_fields, replaced
 from .metadata import StoreMetadata
 from .readers.probabilities import AREA_BAND
-from .store import quoted, request_scrub, scalar
+from .store import literal, quoted, request_scrub, scalar
 from .sums import SumColumns
 
 
@@ -72,57 +72,68 @@ def _blur(con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata) ->
         ) bin
         WHERE histogram.score_bin = bin.score_bin AND n < {FEWEST_ROWS} AND {days}"""
     )
+    labels = {}
     for name, field in label_fields(monitor).items():
-        held = {} if field.vocabulary else metadata.labels.get(name, {})
+        column, held = quoted(name), {} if field.vocabulary else metadata.labels.get(name, {})
+        labels[name] = column
         if rare := [value for value, n in held.items() if not is_category(label_key(value), n)]:
+            is_rare = f"{column} IN (SELECT unnest([{', '.join(map(literal, rare))}]))"
+            labels[name] = f"if({is_rare}, NULL, {column})"
             for table in ("counts", "histogram"):
-                con.execute(
-                    f"UPDATE {table} SET {quoted(name)} = NULL "
-                    f"WHERE {days} AND {quoted(name)} IN (SELECT unnest(?))",
-                    [rare],
-                )
+                con.execute(f"UPDATE {table} SET {column} = NULL WHERE {days} AND {is_rare}")
     for table in ("counts", "histogram"):
-        _pool_sums(con, monitor, metadata, table, days)
+        _pool_sums(con, monitor, metadata, table, days, labels)
     count_labels(con, monitor, metadata)
     metadata.blurred_to = metadata.kept_from
 
 
 def _pool_sums(
-    con: DuckDBPyConnection, monitor: Monitor, metadata: StoreMetadata, table: str, days: str
+    con: DuckDBPyConnection,
+    monitor: Monitor,
+    metadata: StoreMetadata,
+    table: str,
+    days: str,
+    labels: dict[str, str],
 ) -> None:
     """Gives the people of a small cell the mean sums of its week's small cells, which keeps totals.
 
-    Where those too are few, their amounts are dropped, and their probabilities become those of
-    their kind of area, which says nothing of them and can only narrow a gap.
+    Where those too are few, their amounts are dropped. Dropping probabilities would bias the rates,
+    so they are pooled by decision alone, or else take their band's mean, which only narrows a gap.
+    `labels` are the expressions for a cell's labels as they will be once it has expired.
     """
     sums, since = SumColumns.of(monitor), metadata.blurred_to or date.min
-    cell = ["selected", *map(quoted, [*label_fields(monitor), *sums.keys]), "yearweek(day)"]
-    cell += ["score_bin"] * (table == "histogram")
-    cell += [f"{quoted(name)} IS NULL" for name in sums.lists]
+    fields = label_fields(monitor)
     band = f"coalesce({quoted(AREA_BAND)}, -1)" if sums.banded else "0"
+    verdicts = [quoted(name) for name, field in fields.items() if field.vocabulary]
+    wide = ", ".join(["selected", "yearweek(day)", band, *verdicts])
+    cell = [*labels.values(), *map(quoted, sums.keys)]
+    cell += [f"{quoted(name)} IS NULL" for name in sums.lists]
+    narrow = ", ".join([wide, *cell, *["score_bin"] * (table == "histogram")])
     nearby = f"day >= DATE '{since}' - 6 AND day < DATE '{metadata.kept_from or date.min}' + 6"
     for name, pairs in sums.lists.items():
-        column = quoted(name)
-        items = ", ".join(f"sum({column}[{k + 1}]) / sum(n)" for k in range(len(pairs)))
-        mean = f"if(sum(n) >= {FEWEST_ROWS}, [{items}], NULL)"
-        usual = f"{column} IS NOT NULL AND {name == sums.products}"
+        column, enough = quoted(name), f"sum(n) >= {FEWEST_ROWS}"
+        mean = f"[{', '.join(f'sum({column}[{k + 1}]) / sum(n)' for k in range(len(pairs)))}]"
         # The first day of a week to expire fixes the mean, so that no two means can be compared.
+        earlier = f"any_value(list_transform({column}, lambda x: x / n)) FILTER (day < '{since}')"
+        pooled = f"coalesce({earlier}, {mean}) AS mean FROM small"
+        wider = "wides.mean, bands.mean, (FROM everyone)" if name == sums.products else "NULL"
         con.execute(
-            f"""WITH small AS (
-                SELECT rowid AS place, *, hash({", ".join(cell)}) AS pool, {band} AS band
-                FROM {table} WHERE n < {FEWEST_ROWS} AND {column} IS NOT NULL AND {nearby}
-            ), pools AS (
-                SELECT pool, coalesce(
-                    any_value(list_transform({column}, lambda x: x / n)) FILTER (day < '{since}'),
-                    {mean}
-                ) AS mean FROM small GROUP BY pool
-            ), areas AS (
-                SELECT {band} AS band, {mean} AS mean FROM {table} WHERE {usual} GROUP BY ALL
-            ), means AS (
-                SELECT place, coalesce(
-                    pools.mean, areas.mean, (SELECT {mean} FROM {table} WHERE {usual})
-                ) AS mean
-                FROM small JOIN pools USING (pool) LEFT JOIN areas USING (band) WHERE {days}
+            f"""WITH known AS (SELECT rowid AS place, * FROM {table} WHERE {column} IS NOT NULL),
+            small AS (
+                SELECT *, hash({narrow}) AS narrow, hash({wide}) AS wide, {band} AS band
+                FROM known WHERE n < {FEWEST_ROWS} AND {nearby}
+            ),
+            narrows AS (SELECT narrow, {pooled} GROUP BY narrow HAVING {enough}),
+            wides AS (
+                SELECT wide, {pooled} ANTI JOIN narrows USING (narrow) GROUP BY wide HAVING {enough}
+            ),
+            bands AS (SELECT {band} AS band, {mean} AS mean FROM known GROUP BY 1 HAVING {enough}),
+            everyone AS (SELECT {mean} FROM known HAVING {enough}),
+            means AS (
+                SELECT place, coalesce(narrows.mean, {wider}) AS mean
+                FROM small LEFT JOIN narrows USING (narrow) LEFT JOIN wides USING (wide)
+                    LEFT JOIN bands USING (band)
+                WHERE {days}
             )
             UPDATE {table} SET {column} = list_transform(mean, lambda x: x * n)
             FROM means WHERE {table}.rowid = place"""

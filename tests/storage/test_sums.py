@@ -181,6 +181,18 @@ def test_retention_keeps_totals_and_no_single_persons_numbers(new_project, make_
     assert by_race(after, after.products) == pytest.approx(by_race(counts, counts.products))
 
 
+def test_retention_keeps_the_gap_where_every_segment_is_tiny(new_project, loans):
+    loans["hired"] = np.where(loans["pb"] > 0.3, "no", "yes")
+    project = new_project(PROBABILITIES + 'segment = "who"\nretention_days = 20')
+    project.write("logs/a.csv", loans)
+    for day in (date(2026, 3, 23), date(2026, 3, 25), date(2026, 4, 9)):
+        project.ingest(day)
+    counts = project.ask("load_counts")
+    hired = loans.loc[loans["hired"] == "yes", P]
+    assert by_race(counts, counts.n * counts.selected) == pytest.approx(hired.sum().tolist(), 0.02)
+    assert not np.isclose(counts.n[:, None], loans["pb"].to_numpy(), rtol=1e-10, atol=0).any()
+
+
 def test_probabilities_may_come_in_the_attributes_feed(new_project, loans):
     project = new_project(PROBABILITIES + 'attributes = { source = "race", columns = "race" }')
     project.write("logs/a.csv", loans.drop(columns=P))
