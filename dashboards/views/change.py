@@ -117,9 +117,9 @@ def _outcome_tables(report: Report) -> list[DataTable[Any]]:
                 rate("Selected before", lambda each: each.before.selection_rate),
                 rate("Selected after", lambda each: each.after.selection_rate),
                 count("Swapped in", lambda each: each.gained),
-                Column("Good among those in", lambda each: each.gained_good, ".1%"),
+                Column("Good among those in", lambda each: each.gained_good, ".0%"),
                 count("Swapped out", lambda each: each.lost),
-                Column("Good among those out", lambda each: each.lost_good, ".1%"),
+                Column("Good among those out", lambda each: each.lost_good, ".0%"),
                 count("Decisions", lambda each: each.n),
             ],
             "Those swapped in are selected only by the new policy, and those swapped out only by "

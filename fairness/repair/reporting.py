@@ -192,7 +192,8 @@ def _group_effects(gate: Gate, test: slice, new: Decided, policy: Policy) -> lis
     before, after = figures(old, logged, outlook.score), figures(new.selected, scores, scores)
     swaps = new.selected & ~old, old & ~new.selected
     n, (gained, lost) = count(old).total, (count(swap).selected for swap in swaps)
-    good_in, good_out = ([s and s[0] / s[1] for s in favorable(swap)] for swap in swaps)
+    # Rounded, so that the difference of two rows gives away no one person's outcome.
+    good_in, good_out = ([s and round(s[0] / s[1], 2) for s in favorable(swap)] for swap in swaps)
     return [
         GroupEffect(
             group=group,

@@ -80,10 +80,8 @@ class ShadowRun:
     @property
     def rows_left(self) -> float:
         """About how many more rows a proof takes, if the figures stay as they are."""
-        waits = [
-            self._rows_left(entrant.trial) for entrant in self._entrants if not entrant.refuted
-        ]
-        return min(waits, default=np.inf)
+        totals = (e.trial.rows_to_pass(self.standard) for e in self._entrants if not e.refuted)
+        return max(min(totals, default=np.inf) - self.rows, 0)
 
     def answer(self, *, partial: bool) -> tuple[Policy, Report] | None:
         """The best that is proved or, where a `partial` repair will do, that narrows the gap."""
@@ -134,7 +132,7 @@ class ShadowRun:
             return f"{so_far} it is within tolerance, but has yet to clear {trial.doubt}."
         if leader.progress >= 1:
             return f"{so_far} it is within tolerance, but not on the newest third of them."
-        left = self._rows_left(trial)
+        left = self.rows_left
         more = (
             f"; about {max(round(left, -2), 100):,.0f} more should do"
             if left < 10 * at_best
@@ -160,9 +158,6 @@ class ShadowRun:
         lately = gate.fairness(slice(part.stop - newest, part.stop), decided.selected[-newest:])
         z = float((lately.margins / lately.errors).min())
         return _Entrant(place, policy, decided, trial, progress, z)
-
-    def _rows_left(self, trial: Trial) -> float:
-        return max(trial.rows_to_pass(self.standard) - self.rows, 0)
 
     def _steps(self, entrant: _Entrant) -> tuple[ProofStep, ...]:
         gate, start = self.gate, self.part.start

@@ -66,7 +66,7 @@ def test_the_report_gives_the_figures_of_the_held_out_rows(proposed):
         (new & b & good).sum(),
         (new & b & ~good).sum(),
     )
-    assert result.gained_good == pytest.approx(good[new & ~old & b].mean())
+    assert result.gained_good == pytest.approx(good[new & ~old & b].mean(), abs=0.005)
     assert result.before.auc == pytest.approx(roc_auc_score(good[b], rows.score[b]))
     kept = (good[new].mean() - good.mean()) / (good[old].mean() - good.mean())
     assert report.value.kept.value == pytest.approx(kept, abs=0.01)
