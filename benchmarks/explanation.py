@@ -5,19 +5,23 @@
 Each run draws a new model over ten correlated features, with noise that the log does not show.
 On day 20 of 35 one cause takes B's ratio from about 1 to about 0.64. A harmless shift of another
 feature, for everyone, comes on the same day. The detector's own onset divides before from after.
+The last cases log an amount in place of the decision, only probabilities of the group, or a funnel
+whose second stage is the decision.
 """
 
 import argparse
-from dataclasses import fields
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
 
-from fairkeep.fairness.data import Counts, Decisions, Table
+from fairkeep.fairness.data import Counts, Decisions, Schema, Table
 from fairkeep.fairness.detection.detector import detect_breaches
+from fairkeep.fairness.detection.results import Alarm
 from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.drift.results import Cause
-from fairkeep.fairness.tolerance import FOUR_FIFTHS
+from fairkeep.fairness.probabilities import by_probability
+from fairkeep.fairness.tolerance import FOUR_FIFTHS, default_tolerance
 
 DAYS, CHANGE, FEATURES = 35, 20, 10
 CAUSES = {
@@ -27,6 +31,10 @@ CAUSES = {
     "overrides": Cause.OVERRIDES,
     "policy": Cause.POLICY,
     "segment mix": Cause.SEGMENT_MIX,
+    "feature, in an amount": Cause.FEATURE,
+    "policy, in an amount": Cause.POLICY,
+    "feature, with probabilities": Cause.FEATURE,
+    "feature, in a funnel": Cause.FEATURE,
     "harmless shift only": None,
 }
 
@@ -36,7 +44,10 @@ def planted(case: str, a_day: int, rng: np.random.Generator) -> tuple[Decisions,
     size = DAYS * a_day
     day = np.arange(size) // a_day
     late = day >= CHANGE
-    in_b = rng.uniform(size=size) < np.where(late, 0.45, 0.35)
+    p = np.where(late, 0.45, 0.35)
+    if "probabilities" in case:
+        p = rng.beta(0.4 * p, 0.4 * (1 - p))
+    in_b = rng.uniform(size=size) < p
     hit = late & in_b
     x = rng.normal(size=(size, FEATURES)) + 0.5 * rng.normal(size=(size, 1))
     slopes = rng.uniform(0.4, 1, FEATURES) * rng.choice([-1, 1], FEATURES)
@@ -51,7 +62,8 @@ def planted(case: str, a_day: int, rng: np.random.Generator) -> tuple[Decisions,
     merit = x @ slopes / spread - 0.8 * hard_job + rng.normal(0, 0.3, size)
     if "non-linear" in case:
         merit += 0.2 * x[:, third] * x[:, fourth] + 0.3 * (np.abs(x[:, culprit]) < 1) - 0.2
-    recommended = merit > 0.15 + 0.4 * (hit & (case == "policy"))
+    merit -= 0.4 * (hit & case.startswith("policy"))
+    recommended = merit > 0.15
     overridden = rng.uniform(size=size) < np.where(hit & (case == "overrides"), 0.4, 0.03)
     decisions = Decisions(
         day=day.astype("datetime64[D]"),
@@ -62,28 +74,61 @@ def planted(case: str, a_day: int, rng: np.random.Generator) -> tuple[Decisions,
         recommended=recommended.astype(np.int8),
         # Versions also change for reasons that do no harm.
         version=pd.Categorical.from_codes(
-            late * int(case == "policy" or rng.integers(2)), ["1", "2"]
+            late * int(case.startswith("policy") or rng.integers(2)), ["1", "2"]
         ),
         segment=pd.Categorical.from_codes(hard_job * 1, ["easy", "hard"]),
     )
+    if "amount" in case:
+        schema = Schema(decided=False, amount="pay", controls=(f"x{third}",))
+        amounts = np.column_stack([merit, x[:, third]])
+        decisions = replace(decisions, amounts=amounts, schema=schema)
+    if "probabilities" in case:
+        decisions = replace(
+            decisions,
+            groups=decisions.groups.mask(np.ones((size, 1), dtype=bool)),
+            probabilities=np.column_stack([1 - p, p]),
+            schema=Schema(proxied="group"),
+        )
+    if "funnel" in case:
+        passed = (rng.uniform(size=size) < 0.7) * (1 + decisions.selected)
+        decisions = replace(
+            decisions,
+            selected=passed == 2,
+            recommended=None,
+            passed=passed.astype(np.int8),
+            waiting=np.zeros(size, dtype=bool),
+            schema=Schema(stages=("screen", "offer")),
+        )
     return decisions, f"x{culprit}"
+
+
+def alarms_of(log: Decisions) -> tuple[Alarm, ...]:
+    ones = np.ones(len(log), dtype=np.int64)
+    columns = {field.name: getattr(log, field.name) for field in fields(Table)}
+    counts, tolerance = Counts(**columns, n=ones, first=ones), FOUR_FIFTHS
+    if log.amounts is not None:
+        v = np.column_stack([ones, log.amounts])
+        counts = replace(counts, moments=v[:, :, None] * v[:, None])
+        tolerance = default_tolerance(decided=False, amount=True)
+    if (p := log.probabilities) is not None:
+        counts = by_probability(counts, "group", ["A", "B"], p[:, :, None] * p[:, None], None)
+    return detect_breaches(counts, tolerance).alarms
 
 
 def ranked_first(case: str, a_day: int, rng: np.random.Generator) -> bool | None:
     """None where there was no alarm."""
     log, feature = planted(case, a_day, rng)
-    ones = np.ones(len(log), dtype=np.int64)
-    columns = {field.name: getattr(log, field.name) for field in fields(Table)}
-    alarms = detect_breaches(Counts(**columns, n=ones, first=ones), FOUR_FIFTHS).alarms
+    alarms = alarms_of(log)
     if not alarms:
         return None
     # As on the night of the alarm: nothing later is known.
     onset, night = np.datetime64(alarms[0].onset), np.datetime64(alarms[0].date)
     before, after = log.take(log.day < onset), log.take((log.day >= onset) & (log.day <= night))
-    parts = explain(before, after, alarms[0]).parts
-    cause = CAUSES[case]
-    truth = cause, feature if cause is Cause.FEATURE else None
-    return bool(parts) and (parts[0].cause, parts[0].feature) == truth
+    found = explain(before, after, alarms[0])
+    cause, first = CAUSES[case], [(part.cause, part.feature) for part in found.parts[:1]]
+    if first == [(Cause.STAGE, "offer")]:
+        return f'is a shift in the feature "{feature}"' in found.sentence
+    return first == [(cause, feature if cause is Cause.FEATURE else None)]
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ..fairness.metrics.results import SMALL_CELL
-from ..fairness.tolerance import RATE_NAMES
 from .views import wording
 from .views.tables import PAGE_ROWS, Badge, Link, beside
 
@@ -17,8 +16,9 @@ STATIC = Path(__file__).parent / "static"
 
 
 def _dated(text: object) -> Markup:
-    """The text, with its dates marked so that no line breaks inside one."""
-    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", str(escape(text))))
+    """The text, with its commands as code, and its dates marked so that no line breaks in one."""
+    marked = re.sub(r"`(fairkeep [\w -]+|person)`", r"<code>\1</code>", str(escape(text)))
+    return Markup(re.sub(r"\d{4}-\d\d-\d\d", r"<time>\g<0></time>", marked))
 
 
 _templates = Environment(
@@ -32,7 +32,6 @@ _templates = Environment(
 _templates.globals |= {
     "say": wording,
     "beside": beside,
-    "RATE_NAMES": RATE_NAMES,
     "SMALL_CELL": SMALL_CELL,
     "PAGE_ROWS": PAGE_ROWS,
 }

@@ -9,17 +9,19 @@ from ...fairness.detection.results import Alarm, Evidence
 from ...fairness.drift.results import ScoreShift
 from ...fairness.metrics.results import Estimate, Series
 from ...fairness.repair.proposal import Candidate, Report
-from ...fairness.tolerance import RATE_NAMES, Definition
+from ...fairness.tolerance import Definition
 from ...storage.figures import PolicyPeriod
 from .plot import Axis, Chart, Layer, LimitLine, Spot, day_axis, number_axis
-from .wording import words
+from .wording import spec_of, words
 
 
-def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[PolicyPeriod]) -> Chart:
-    spots = []
+def history_chart(
+    series: Series, alarms: Sequence[Alarm], eras: Sequence[PolicyPeriod], measured: str
+) -> Chart:
+    spots, spec = [], spec_of(series.definition, series.limit)
     for point, later in zip(series.points, (*series.points[1:], None), strict=True):
         whose = f", {point.group.label}" if point.group else ""
-        spots.append(_spot(point.start, point.end, point.figure, whose))
+        spots.append(_spot(point.start, point.end, point.figure, whose, spec))
         if later and (later.start - point.end).days > max(4, (point.end - point.start).days):
             spots.append(Spot(later.start.toordinal(), None))  # No line across a silent stretch.
     first, last = series.points[0].start, series.points[-1].end
@@ -37,8 +39,9 @@ def history_chart(series: Series, alarms: Sequence[Alarm], eras: Sequence[Policy
     ]
     latest = next((point for point in reversed(series.points) if point.figure), None)
     measure = "Ratio of" if series.definition is Definition.SELECTION_RATIO else "Gap in"
+    title = f"{measure} {measured}{'s' * (not series.definition.of_amounts)} by {series.attribute}"
     return Chart(
-        title=f"{measure} {RATE_NAMES[series.metric]}s by {series.attribute}",
+        title=title + ", in standard deviations" * (series.metric == "standardized_mean"),
         description=f"From {first} to {last}. The latest figure is {latest and latest.figure}.",
         x=day_axis(first, last),
         y=_figure_axis(series.definition, series.limit, spots),
@@ -164,12 +167,12 @@ def periods_chart(report: Report, limit: float) -> Chart | None:
     )
 
 
-def _spot(start: date, end: date, figure: Estimate | None, whose: str = "") -> Spot:
+def _spot(start: date, end: date, figure: Estimate | None, whose: str = "", spec: str = "") -> Spot:
     middle = (start.toordinal() + end.toordinal()) / 2
     if figure is None:
         return Spot(middle, None)
     when = f"{start} to {end}" if start < end else end
-    return Spot(middle, figure.value, figure.low, figure.high, f"{when}: {figure}{whose}")
+    return Spot(middle, figure.value, figure.low, figure.high, f"{when}: {figure:{spec}}{whose}")
 
 
 def _figure_axis(definition: Definition, limit: float, spots: Sequence[Spot]) -> Axis:
@@ -181,4 +184,4 @@ def _figure_axis(definition: Definition, limit: float, spots: Sequence[Spot]) ->
 
 
 def _limit(definition: Definition, limit: float, upright: bool = False) -> LimitLine:
-    return LimitLine(limit, f"Limit {limit:g}", definition.higher_is_better, upright)
+    return LimitLine(limit, f"Limit {limit:,.12g}", definition.higher_is_better, upright)

@@ -9,7 +9,7 @@ from ...ledger.record import Change, Incident
 from ...storage.figures import Drift, Figures
 from ...storage.health import FeedHealth
 from .tables import Badge, Column, DataTable, Link, Scale, count, rate
-from .wording import PROBLEMS, STAGES, moment, words
+from .wording import PROBLEMS, STAGES, moment, spec_of, words
 
 _CAUSES = {
     Cause.SEGMENT_MIX: "The mix of segments",
@@ -23,12 +23,20 @@ def cause_tables(figures: Figures) -> list[DataTable[Any]]:
     explanation = figures.explanation
     parts = explanation.parts if explanation else ()
     shares = [0, 1, *(part.share for part in parts if part.share is not None)]
-    step = ""
+    step, spec = "", "z.2f"
+    if alarms := figures.watch.open_alarms:
+        spec = spec_of(alarms[0].definition, alarms[0].limit)
     if explanation and explanation.before is not None and explanation.after is not None:
-        start = "parity" if explanation.from_parity else f"{explanation.before:.2f}"
-        step = f"The parts add up to the step from {start} to {explanation.after:.2f}."
+        start = "parity" if explanation.from_parity else format(explanation.before, spec)
+        step = f"The parts add up to the step from {start} to {explanation.after:{spec}}."
+        if explanation.weighted:
+            step += " That figure weighs people by probability, so it is milder than the alarm's."
+    proxied = figures.overall.proxied
+    blurred = f" Probabilities blur the groups of {proxied}, so they differ by more than is shown."
 
     def cause(part: Contribution) -> str:
+        if part.cause is Cause.STAGE:
+            return f"The {part.feature} stage"
         how = "The groups' difference" if explanation and explanation.from_parity else "A shift"
         return f'{how} in "{part.feature}"' if part.cause is Cause.FEATURE else _CAUSES[part.cause]
 
@@ -40,7 +48,11 @@ def cause_tables(figures: Figures) -> list[DataTable[Any]]:
             [
                 Column("Cause", cause),
                 Column("Share", lambda p: p.share, "z.0%", scale=Scale(min(shares), max(shares))),
-                Column("Effect on the figure", lambda part: part.amount, "+z.3f"),
+                Column(
+                    "Effect on the figure",
+                    lambda part: part.amount,
+                    "+z.3f" if spec == "z.2f" else f"+{spec}",
+                ),
             ],
             step,
         ),
@@ -53,7 +65,8 @@ def cause_tables(figures: Figures) -> list[DataTable[Any]]:
                 Column("Attribute", lambda proxy: proxy.attribute),
                 Column("Strength", lambda proxy: proxy.strength, ".2f", scale=Scale(0, 1)),
             ],
-            "Cramér's V: 0 tells nothing about the attribute, and 1 tells everything.",
+            "Cramér's V: 0 tells nothing about the attribute, and 1 tells everything."
+            + blurred * bool(proxied),
         ),
         DataTable(
             "missing",
@@ -64,6 +77,7 @@ def cause_tables(figures: Figures) -> list[DataTable[Any]]:
                 Column("Feature", lambda each: each.feature),
                 rate("Missing", lambda each: each.share),
             ],
+            blurred.strip() * bool(proxied),
         ),
     ]
 
@@ -124,7 +138,7 @@ def drift_table(drift: Drift) -> DataTable[Any]:
         note += " For each group, Evidently compared the histograms of all its scores."
     return DataTable(
         "drift",
-        "Drift of the score and the features",
+        "Drift of each column",
         (*drift.columns, *drift.groups),
         [
             Column("Column", lambda each: each.column),

@@ -24,17 +24,23 @@ class HeatMap:
         return sum(row not in self.rows or col not in self.columns for row, col in self.cells)
 
     def level(self, cell: GroupFigures) -> str:
-        """`few`, `even`, `near` the limit, `under` it perhaps by chance, or surely `below` it."""
-        ratio = cell.impact_ratio
-        if ratio is None or cell.n < SMALL_CELL:
-            return "few"
-        if ratio.value < self.limit - 1e-12:
-            return "below" if ratio.high < self.limit else "under"
-        return "near" if ratio.value < (1 + self.limit) / 2 else "even"
+        return level(cell, self.limit)
+
+
+def level(cell: GroupFigures, limit: float) -> str:
+    """`few`, `even`, `near` the limit, `under` it perhaps by chance, or surely `below` it."""
+    ratio = cell.impact_ratio
+    if ratio is None or cell.n < SMALL_CELL:
+        return "few"
+    if ratio.value < limit - 1e-12:
+        return "below" if ratio.high < limit else "under"
+    return "near" if ratio.value < (1 + limit) / 2 else "even"
 
 
 def heat_maps(measurement: Measurement, limit: float) -> list[HeatMap]:
     """The maps with the most people below the limit first."""
+    if not measurement.has_decisions:
+        return []
     pairs: dict[tuple[str, ...], dict[tuple[str, ...], GroupFigures]] = defaultdict(dict)
     for each in (*measurement.groups, *measurement.segments):
         sides = [*each.by.items(), *([] if each.segment is None else [("segment", each.segment)])]

@@ -1,14 +1,25 @@
 """The tables of what was measured: checks, groups and their history."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from ...fairness.detection.results import Alarm, Evidence
-from ...fairness.metrics.results import Check, GroupFigures, GroupResult, History, Measurement
+from ...fairness.metrics.results import (
+    Check,
+    Estimate,
+    GroupFigures,
+    GroupResult,
+    History,
+    Measurement,
+    Series,
+)
 from ...fairness.tolerance import RATE_NAMES, State
+from ...settings import Monitor
 from .tables import PAGE_ROWS, Badge, Column, DataTable, Scale, count, figure, rate
-from .wording import STATES, VERDICTS, limit_of, words
+from .wording import STATES, VERDICTS, limit_of, named_reference, spec_of, words
 
+T = TypeVar("T")
 _FOUR_FIFTHS = 0.8
 _FEWEST = 5
 """In a smaller group, outcomes and a mean score would be those of people who can be named."""
@@ -37,7 +48,7 @@ def check_tables(
     summary: list[Column[Check]] = [
         Column("Check", lambda check: words(check.definition)),
         Column("State", badge),
-        figure("Figure", lambda c: open_.get(c.definition, c).figure, lambda c: c.limit),
+        _in_units(figure("Figure", lambda c: open_.get(c.definition, c).figure), lambda c: c),
         Column("Limit", lambda check: limit_of(check.definition, check.limit)),
         Column("Worst group", lambda check: (one := worst(check)) and one.group.label),
         Column(
@@ -50,11 +61,13 @@ def check_tables(
         Column("Check", lambda row: words(row[0].definition)),
         Column("Rate", lambda row: RATE_NAMES[row[1].metric]),
         Column("Verdict", lambda row: VERDICTS[row[1].verdict]),
-        figure("Figure", lambda row: row[1].figure, lambda row: row[0].limit),
+        _in_units(figure("Figure", lambda row: row[1].figure), lambda row: row[0]),
         Column("Compared with", lambda row: row[1].reference and row[1].reference.label),
         count("People", lambda row: row[1].n),
         count("More people needed", lambda row: row[1].people_needed),
-        Column("Mildest breach caught", lambda row: row[1].detectable, ".2f"),
+        _in_units(
+            Column("Mildest breach caught", lambda r: r[1].detectable, ".2f"), lambda r: r[0]
+        ),
     ]
     power = "A group with no verdict needs more people. A milder breach takes longer to catch."
     return [
@@ -63,14 +76,42 @@ def check_tables(
     ]
 
 
-def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]:
+def _in_units(column: Column[T], check: Callable[[T], Check | Series]) -> Column[T]:
+    return replace(
+        column,
+        limit=lambda row: check(row).limit,
+        own_spec=lambda row: spec_of(check(row).definition, check(row).limit),
+    )
+
+
+def unknown_table(measurement: Measurement) -> DataTable[Any]:
+    lacking = measurement.unknown | measurement.unknown_intersections
+    return DataTable(
+        "unknown",
+        "Decisions with an attribute unknown",
+        [name for name, rows in lacking.items() if rows],
+        [
+            Column("Attribute", lambda name: name),
+            count("Decisions", lambda name: lacking[name]),
+            rate("Selection rate", lambda name: measurement.unknown_selection_rate.get(name)),
+        ],
+        "They are in no group of that attribute or intersection.",
+    )
+
+
+def group_tables(measurement: Measurement, monitor: Monitor, limit: float) -> list[DataTable[Any]]:
+    if not measurement.has_decisions:
+        return []
     single = [each for each in measurement.groups if len(each.by) == 1]
     if len(single) > PAGE_ROWS:  # Worst first, since a page shows only so many.
         single.sort(key=_lowest_first)
     crossed = sorted((each for each in measurement.groups if len(each.by) > 1), key=_lowest_first)
     everyone = (*single, *crossed)
     enough = [each for each in everyone if each.n >= _FEWEST]
-    differs = any(each.small and each.is_reference for each in everyone)
+    differs = any(each.small and each.is_reference for each in everyone) or (
+        bool(monitor.reference)
+        and any(_value(each.local_law_144_ratio) != _value(each.impact_ratio) for each in everyone)
+    )
     selection: list[Column[GroupFigures]] = [
         _GROUP,
         figure(
@@ -79,12 +120,15 @@ def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]
             lambda _: _FOUR_FIFTHS,
             Scale(0, 1.2, limit),
         ),
+        figure("Pooled ratio", lambda each: each.pooled_impact_ratio),
+        figure("Weighted ratio", lambda each: each.weighted_impact_ratio),
         Column("Four-fifths rule", _four_fifths),
         figure(
             "Ratio under Local Law 144", lambda each: each.local_law_144_ratio if differs else None
         ),
         rate("Selection rate", lambda each: each.selection_rate),
-        count("Selected", lambda each: each.selected),
+        # A sum of probabilities would not fit the estimated rate.
+        count("Selected", lambda each: None if measurement.proxied in each.by else each.selected),
         count("Decisions", lambda each: each.n),
     ]
     tests: list[Column[GroupFigures]] = [
@@ -114,13 +158,14 @@ def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]
         figure("AUC", lambda each: each.auc),
         rate("Outcome rate less mean score", lambda g: g.calibration_gap),
     ]
-    lacking = measurement.unknown | measurement.unknown_intersections
-    unknown: list[Column[str]] = [
-        Column("Attribute", lambda name: name),
-        count("Decisions", lambda name: lacking[name]),
-        rate("Selection rate", lambda name: measurement.unknown_selection_rate.get(name)),
-    ]
-    ratio = "The impact ratio is a group's selection rate over the highest among its peers."
+    highest = named_reference(monitor, "the highest among its peers")
+    ratio = f"The impact ratio is a group's selection rate over {highest}."
+    if measurement.stages:
+        ratio += " Selected means having passed every stage."
+    if measurement.waiting:
+        ratio += " The rate allows for rejections being known sooner than selections."
+    if any(each.pooled_impact_ratio for each in single):
+        ratio += " The pooled ratio compares people only within their segment (Mantel-Haenszel)."
     if differs:
         ratio += " Local Law 144 takes the highest among the groups with 2% of the decisions."
     errors = (
@@ -146,11 +191,11 @@ def group_tables(measurement: Measurement, limit: float) -> list[DataTable[Any]]
             "The lowest ratio first.",
         ),
         DataTable(
-            "unknown",
-            "Decisions with an attribute unknown",
-            [name for name, rows in lacking.items() if rows],
-            unknown,
-            "They are in no group of that attribute or intersection.",
+            "stages",
+            "Each stage",
+            measurement.stages,
+            selection,
+            "Among those who passed the stage before, and whom this one has decided.",
         ),
         DataTable(
             "outcomes",
@@ -189,7 +234,7 @@ def history_table(history: History) -> DataTable[Any]:
             Column("Check", lambda row: words(row[0].definition)),
             Column("Rate", lambda row: RATE_NAMES[row[0].metric]),
             Column("Attribute", lambda row: row[0].attribute),
-            figure("Figure", lambda row: row[1].figure),
+            _in_units(figure("Figure", lambda row: row[1].figure), lambda row: row[0]),
             Column("Worst group", lambda row: row[1].group and row[1].group.label),
             count("People", lambda row: row[1].n),
         ],
@@ -231,6 +276,10 @@ def _scoring_note(measurement: Measurement) -> str:
     if measurement.median_estimated:
         return note + " These are estimates from score bins; a report takes them from the rows."
     return note
+
+
+def _value(figure: Estimate | None) -> float | None:
+    return figure and figure.value
 
 
 def _lowest_first(each: GroupFigures) -> tuple[bool, float]:

@@ -14,9 +14,12 @@ from ...ledger.record import Incident
 from ...storage.figures import Figures, Window
 from ..snapshot import Snapshot
 from . import charts, context_tables, metric_tables
+from .amount_tables import amount_tables
+from .funnel import Funnel, funnels
 from .heat_map import HeatMap, heat_maps
 from .plot import Chart
 from .tables import DataTable, by_name
+from .wording import measured
 
 _MOST_SCORE_CHARTS = 12
 
@@ -100,7 +103,9 @@ class MonitorView:
             incidents = [each for each in incidents if _overlaps(each, period.window)]
             changes = [each for each in changes if each.proposed.as_of <= period.window.end]
         if period and self.history:
-            tables += metric_tables.group_tables(period.measurement, self.ratio_limit)
+            found, monitor = period.measurement, snapshot.monitor
+            tables += metric_tables.group_tables(found, monitor, self.ratio_limit)
+            tables += [*amount_tables(found, monitor), metric_tables.unknown_table(found)]
             tables.append(metric_tables.history_table(self.history))
         if snapshot.status.feed:
             tables += context_tables.feed_tables(snapshot.status.feed)
@@ -115,8 +120,9 @@ class MonitorView:
 
     def check_charts(self, definition: Definition) -> list[Chart]:
         """The check over time for each attribute, and then its evidence."""
+        eras, monitor = self.snapshot.record.periods, self.snapshot.monitor
         over_time = [
-            charts.history_chart(series, self.alarms, self.snapshot.record.periods)
+            charts.history_chart(series, self.alarms, eras, measured(series.metric, monitor))
             for series in (self.history.series if self.history else ())
             if series.definition is definition and any(point.figure for point in series.points)
         ]
@@ -139,6 +145,10 @@ class MonitorView:
     @property
     def heat_maps(self) -> list[HeatMap]:
         return heat_maps(self.period.measurement, self.ratio_limit) if self.period else []
+
+    @property
+    def funnels(self) -> list[Funnel]:
+        return funnels(self.period.measurement, self.ratio_limit) if self.period else []
 
 
 def _alarms(entries: Sequence[Entry]) -> list[Alarm]:

@@ -23,7 +23,7 @@ def number_axis(values: Iterable[float], title: str = "", percent: bool = False)
     low, *_, high = sorted(list(values) * 2)
     width = high - low
     if width < 1e-9 * max(abs(high), 1):
-        width = abs(high) / 10 or 1
+        width = abs(high) / 10 if abs(high) > 1e-8 else 1
     power = 10 ** floor(log10(width / _INTERVALS))
     step = next(each * power for each in (1, 2, 5, 10) if width / (each * power) <= _INTERVALS)
     first = floor(low / step + 1e-9)

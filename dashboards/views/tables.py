@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from math import floor, log10
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from ...fairness.metrics.results import Estimate
@@ -58,16 +59,18 @@ class Column(Generic[T]):
     """Whether the values are estimates."""
     scale: Scale | None = None
     limit: Callable[[T], float] | None = None
+    own_spec: Callable[[T], str] | None = None
+    """Where the rows differ in their units."""
 
     def cell(self, item: T) -> Cell:
-        value = self.get(item)
+        value, spec = self.get(item), self.own_spec(item) if self.own_spec else self.spec
         if value is None:
             return Cell(self, None)
         if isinstance(value, Estimate):
-            low, high = format(value.low, self.spec), format(value.high, self.spec)
-            shown = beside(value.value, self.limit and self.limit(item), self.spec)
+            low, high = format(value.low, spec), format(value.high, spec)
+            shown = beside(value.value, self.limit and self.limit(item), spec)
             return Cell(self, value, shown, f"{low} to {high}" if value.low < value.high else "")
-        return Cell(self, value, format(_plain(value), self.spec))
+        return Cell(self, value, format(_plain(value), spec))
 
     def headings(self) -> list[str]:
         ends = [f"{self.title}, {end}" for end in ("low", "high")] if self.interval else []
@@ -97,11 +100,16 @@ def figure(
     return Column(title, get, ".2f", True, scale, limit)
 
 
+def decimals(step: float) -> str:
+    """The format that shows two digits of so large a step."""
+    return f"z,.{min(max(1 - floor(log10(step or 1)), 0), 8)}f"
+
+
 def beside(value: float, limit: float | None, spec: str = ".2f") -> str:
     """The figure, with more digits where it would look equal to a limit that it is not."""
     if limit is None or abs(value - limit) < 1e-9:
         return format(value, spec)
-    specs = (spec, *(f".{digits}f" for digits in range(3, 10)))
+    specs = (spec, *(f",.{digits}f" for digits in range(int(spec[-2]) + 1, 10)))
     return next(format(value, one) for one in specs if format(value, one) != format(limit, one))
 
 

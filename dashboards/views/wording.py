@@ -2,11 +2,12 @@
 
 from datetime import UTC, datetime
 
-from ...fairness.metrics.results import Verdict
-from ...fairness.tolerance import Definition, State
+from ...fairness.metrics.results import Group, Verdict
+from ...fairness.tolerance import RATE_NAMES, Definition, Rate, State
 from ...ledger.status import HEADLINES
 from ...ledger.transitions import Stage
-from .tables import Badge
+from ...settings import Monitor
+from .tables import Badge, decimals
 
 STATES = {
     State.BREACHED: Badge("Breached", "bad"),
@@ -49,7 +50,33 @@ def words(name: str) -> str:
 
 
 def limit_of(definition: Definition, limit: float) -> str:
-    return f"at {'least' if definition.higher_is_better else 'most'} {limit:g}"
+    return f"at {'least' if definition.higher_is_better else 'most'} {limit:,.12g}"
+
+
+def spec_of(definition: Definition, limit: float) -> str:
+    """The format of a check's figure. An amount's limit shows what size matters in its units."""
+    return decimals(limit) if definition is Definition.MEAN_DIFFERENCE else "z.2f"
+
+
+def measured(metric: Rate, monitor: Monitor) -> str:
+    """As in "selection rate", or "adjusted mean salary"."""
+    if not (monitor.amount and metric in ("mean", "standardized_mean")):
+        return RATE_NAMES[metric]
+    return f"{'adjusted ' * bool(monitor.amount.controls)}mean {monitor.amount.column}"
+
+
+def who(group: Group) -> str:
+    """Without its stage or segment, for a sentence that has named them."""
+    return Group(group.by).label
+
+
+def named_reference(monitor: Monitor, otherwise: str) -> str:
+    """Whose figure the groups are compared with."""
+    if not monitor.reference:
+        return otherwise
+    named = " or ".join(f"{name} {value}" for name, value in monitor.reference.items())
+    rest = "" if len(monitor.reference) == len(monitor.groups) else f", or else {otherwise}"
+    return f"that of the named reference, {named}{rest}"
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,6 +1,6 @@
 from datetime import date, timedelta
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from fairkeep.dashboards.views.charts import history_chart, score_charts
@@ -11,6 +11,7 @@ from fairkeep.fairness.metrics.results import Estimate, Group, Point, Series
 from fairkeep.fairness.tolerance import Definition
 
 
+@example([-1e-10, 1e-20], False)
 @given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=4), st.booleans())
 def test_an_axis_holds_its_values_with_a_few_distinct_labels(values, percent):
     axis = number_axis(values, percent=percent)
@@ -32,7 +33,7 @@ def test_a_line_breaks_where_the_figure_is_undefined_or_the_feed_was_silent():
     days = {1: known, 2: known, 3: None, 4: known, 7: known, 30: known}
     points = [Point(date(2026, 1, n), date(2026, 1, n), 9, days[n], None) for n in days]
     series = Series(Definition.SELECTION_RATIO, "selection_rate", 0.8, "race", tuple(points))
-    chart = history_chart(series, [], [])
+    chart = history_chart(series, [], [], "selection rate")
     assert [len(run) for run in chart.layers[0].runs] == [2, 2, 1]
     assert chart.y.low > 0
     assert chart.top(0.9) < chart.top(0.8)
