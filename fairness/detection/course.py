@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from math import ceil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _QUIET_DAYS = 7
 """A breach ends only after this long without a relapse, since many come on one day of the week."""
 _ENOUGH_ROUNDS = 28
+"""To show their own dispersion."""
 _Z_AT_ALARM = 3.0
 """An alarm comes on an unlucky run, so its interval reaches this far towards the limit."""
 
@@ -37,6 +38,18 @@ class BreachInterval:
     """Among breaches that begin on the same day, the lowest rank leads the alarm."""
 
 
+class _End(NamedTuple):
+    """How far a breach has come to an end."""
+
+    closed: int | None = None
+    """The first round without the gap."""
+    cleared_day: int | None = None
+    proven: bool = False
+    departed: bool = False
+    weekdays: tuple[int, ...] = ()
+    """Where it only pauses, the days of the week on which it comes back."""
+
+
 class Course:
     """`pair` is a group and its reference. A whole number is a round, unless named a day."""
 
@@ -48,53 +61,52 @@ class Course:
     def follow(self, stakes: Floats, worth: Floats) -> Iterator[BreachInterval]:
         """Tests in turn for a breach and for its end. Rewrites `worth` after each restart."""
         grouping, usual = self.detector.grouping, np.ones(len(self.day), dtype=bool)
-        rounds, restart, calm_from, needed, proven = self.rounds, 0, 0, _QUIET_DAYS, False
+        rounds, restart, calm_from, needed, was_within = self.rounds, 0, 0, _QUIET_DAYS, False
         while (raised := _first(worth >= 0, restart)) is not None:
             known = self._known_by(raised, rounds)
-            change = known.onset(calm_from, raised, was_within=proven)
-            onset, was_within = change.at if change else calm_from, proven
+            change = known.onset(calm_from, raised, was_within=was_within)
+            onset = change.at if change else calm_from
             away = self.day[raised] - self.day[calm_from]
             if restart and away <= self.detector.window_days / 2:
                 needed = max(needed, away + _QUIET_DAYS)  # It must now stay away for longer.
-            relapsed = known.relapses(onset, raised)
-            last_relapse = np.maximum.accumulate(np.where(relapsed, self.day, self.day[0]))
-            quiet = self.day - last_relapse >= needed
+            relapses = np.where(known.relapses(onset, raised), self.day, self.day[0])
+            quiet = self.day - np.maximum.accumulate(relapses) >= needed
+            end = self._end(usual, onset, raised, quiet)
 
-            # A fall and a rise would together pass for a swing, so only one side is used.
-            before = np.arange(len(usual)) < onset
-            long_calm = np.count_nonzero(usual & before) >= _ENOUGH_ROUNDS
-            rounds = rounds.changed(usual=usual & (before if long_calm else ~before))
-            over, proven = self._over(rounds, onset, raised, quiet)
-            cleared_day = gone_day = self._gone(self.ends[raised])
-            if over is not None and (gone_day is None or self.ends[over] <= gone_day):
-                cleared_day, gone_day = self.ends[over], None
-            last = len(self.day) - 1 if over is None else over
-            known, closed = self._known_by(last, rounds), None
-            weekdays = [] if cleared_day else known.weekdays(onset, self.day)
-            if gone_day is None and quiet[last] and not weekdays:
-                closed = known.closing(onset, raised, last + 1, recovered=last == over)
-
-            alarm = self._alarm(onset, raised, closed, cleared_day, weekdays)
-            alarm = replace(alarm, standing=not change, departed=gone_day is not None)
+            alarm = replace(self._alarm(onset, raised, end), standing=not change)
             if change:
-                span = (
-                    self._date(self.starts[change.earliest]),
-                    self._date(self.ends[change.latest]),
-                )
+                days = self.starts[change.earliest], self.ends[change.latest]
+                span = self._date(days[0]), self._date(days[1])
                 alarm = replace(alarm, onset_range=span, was_within=was_within or alarm.was_within)
-            yield BreachInterval(
-                alarm, (not (grouping.is_main or grouping.stage), -float(worth[raised]))
-            )
+            minor = not (grouping.is_main or grouping.stage)
+            yield BreachInterval(alarm, (minor, -float(worth[raised])))
 
             worth[raised:] = -np.inf
-            if cleared_day is None:
+            if end.cleared_day is None:
                 return
-            restart = int(np.searchsorted(self.ends, cleared_day, side="right"))
-            calm_from, proven = closed or restart, proven and gone_day is None
+            restart = int(np.searchsorted(self.ends, end.cleared_day, side="right"))
+            calm_from, was_within = end.closed or restart, end.proven
             usual[onset:calm_from] = False
             rounds = rounds.changed(usual=usual)
             afresh = rounds.wagers(self.pair[:1], self.pair[1:]).pair(0)
             worth[restart:] = afresh.log_worth(stakes, restart)
+
+    def _end(self, usual: Bools, onset: int, raised: int, quiet: Bools) -> _End:
+        # A fall and a rise would together pass for a swing, so only one side is used.
+        before = np.arange(len(usual)) < onset
+        long_calm = np.count_nonzero(usual & before) >= _ENOUGH_ROUNDS
+        rounds = self.rounds.changed(usual=usual & (before if long_calm else ~before))
+        over, proven = self._over(rounds, onset, raised, quiet)
+        gone_day = self._gone(self.ends[raised])
+        if gone_day is not None and (over is None or gone_day < self.ends[over]):
+            return _End(cleared_day=gone_day, departed=True)
+        if over is not None:
+            closed = self._known_by(over, rounds).closing(onset, raised, over + 1, recovered=True)
+            return _End(closed, self.ends[over], proven)
+        known = self._known_by(len(self.day) - 1, rounds)
+        if (weekdays := known.weekdays(onset, self.day)) or not quiet[-1]:
+            return _End(weekdays=tuple(weekdays))
+        return _End(known.closing(onset, raised, len(self.day), recovered=False))
 
     def _known_by(self, last: int, rounds: Rounds) -> Comparison:
         limit, sides = self.detector.limit, [rounds.now[one] for one in self.pair]
@@ -143,14 +155,8 @@ class Course:
         gone = _first(elapsed - last_seen > max(detector.window_days, 30))
         return None if gone is None else since + gone
 
-    def _alarm(
-        self,
-        onset: int,
-        raised: int,
-        closed: int | None,
-        cleared_day: int | None,
-        weekdays: list[int],
-    ) -> Alarm:
+    def _alarm(self, onset: int, raised: int, end: _End) -> Alarm:
+        closed, cleared_day, weekdays = end.closed, end.cleared_day, end.weekdays
         detector, limit = self.detector, self.detector.limit
 
         def gap(counts: GroupCounts, **wider: float) -> Bounds:
@@ -193,6 +199,7 @@ class Course:
             was_within=bool(gap(before).high <= limit.largest_gap),
             ended=self._date(closed_day - 1) if closed_day else None,
             figure_since=limit.figure(gap(since)).estimate() if enough else None,
+            departed=end.departed,
             cleared=None if cleared_day is None else self._date(cleared_day),
         )
 
