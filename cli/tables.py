@@ -50,7 +50,7 @@ def print_measurement(measurement: Measurement) -> None:
                 for g in figures
             ],
         )
-    _print_amounts(measurement)
+    _print_amounts(measurement, (*measurement.groups, *measurement.segments))
     if has_outcomes:
         _print_groups(
             figures,
@@ -90,10 +90,9 @@ def print_measurement(measurement: Measurement) -> None:
     print_checks(measurement)
 
 
-def _print_amounts(measurement: Measurement) -> None:
+def _print_amounts(measurement: Measurement, figures: Sequence[GroupFigures]) -> None:
     if measurement.amount is None:
         return
-    figures = (*measurement.groups, *measurement.segments)
     if measurement.has_decisions:
         say()
     say(f"The mean {measurement.amount}, and each group's difference from its reference.")
@@ -117,21 +116,23 @@ def _amount(figure: Estimate | None) -> str:
 
 
 def print_summary(measurement: Measurement) -> None:
-    """One short table: each attribute's groups, without the intersections."""
-    figures = [g for g in measurement.groups if len(g.by) == 1]
+    """Each attribute's groups and stages, without the intersections."""
+    figures = [g for g in (*measurement.groups, *measurement.stages) if len(g.by) == 1]
     _print_groups(
         figures,
-        ("n", "Selected", "Impact ratio", "TPR", "FPR"),
+        ("n", "Selected", "Impact ratio", "Within segments", "TPR", "FPR"),
         [
             (
-                f"{g.n:,}",
+                f"{g.n:,}" if measurement.has_decisions else "",
                 _shown(g.selection_rate and g.selection_rate.value, ".2%"),
                 _shown(g.impact_ratio),
+                _shown(g.pooled_impact_ratio),
                 *(_shown(rate and rate.value, ".2%") for rate in (g.tpr, g.fpr)),
             )
             for g in figures
         ],
     )
+    _print_amounts(measurement, [g for g in figures if g.stage is None])
     print_left_out(measurement)
 
 

@@ -59,7 +59,9 @@ def absences(
                 yield BlindSpot(f"{group.label} has vanished", f"{sentence} {_FIX}", group, since)
 
     # A ratio is undefined only when there is no favorable decision at all.
-    favorable = np.bincount(place, counts.n * counts.selected)
+    # In a funnel, the latest people have had time for the first stage alone.
+    passed = counts.selected if counts.passed is None else counts.passed > 0
+    favorable = np.bincount(place, counts.n * passed)
     if not favorable[weeks == weeks[-1]].any() and (since := last_day_of(favorable)):
         sentence = f"No decision after {since} is favorable, so rates cannot be compared."
         yield BlindSpot("nobody is selected", sentence)

@@ -25,7 +25,7 @@ from .data import (
     week_of,
 )
 from .errors import FairkeepError
-from .funnels import progress
+from .funnels import ignored_at_stage, progress
 from .groupings import MOST_SEGMENTS, MOST_VALUES
 from .labels import as_favorable, as_groups, label_key
 from .measures import Measures
@@ -185,7 +185,8 @@ def _stage(stage: Mapping[str, Any], columns: Columns) -> tuple[str, object, obj
     if "column" not in stage:
         raise FairkeepError('write each stage as {"name": ..., "column": ..., "favorable": ...}')
     unfavorable = stage.get("unfavorable", columns.unfavorable)
-    return stage["column"], stage.get("favorable"), unfavorable, stage.get("ignore", columns.ignore)
+    favorable, ignore = stage.get("favorable"), stage.get("ignore", columns.ignore)
+    return stage["column"], favorable, unfavorable, ignored_at_stage(favorable, unfavorable, ignore)
 
 
 def _schema(counts: Counts, columns: Columns) -> Schema:

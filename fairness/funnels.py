@@ -9,8 +9,20 @@ from numpy.typing import NDArray
 
 from .cells import coded, number_cells
 from .data import Bools, Counts, Floats, Table
+from .labels import label_key
 
 T = TypeVar("T", bound=Table)
+_IN_PROCESS = ("pending", "in progress", "in process", "in review", "scheduled", "on hold")
+
+
+def ignored_at_stage(favorable: object, unfavorable: object, ignore: object) -> tuple[str, ...]:
+    """`ignore`, and the usual words for no decision yet, unless they are listed as one."""
+    good, bad, ignored = (
+        [str(value) for value in np.atleast_1d(np.array(each, object)) if value is not None]
+        for each in (favorable, unfavorable, ignore)
+    )
+    listed = set(map(label_key, good + bad))
+    return (*ignored, *(word for word in _IN_PROCESS if word not in listed))
 
 
 def progress(verdicts: Sequence[NDArray[np.int8]]) -> tuple[NDArray[np.int8], Bools]:

@@ -14,8 +14,7 @@ from .data import Bools, Counts, Floats, Ints
 from .errors import FairkeepError
 from .numbers import as_numbers
 from .probabilities import by_probability
-
-_ROUNDING = 0.02
+from .shares import completed, scale_of, with_rest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,8 +48,8 @@ class Measures:
             found = replace(found, weight=weight / weight.mean())
         if columns.amount:
             amounts = numbers(columns.amount, *columns.controls)
-            low, high = fences(amounts[0])
-            priced = ~np.isnan(amounts).any(axis=0) & (low <= amounts[0]) & (amounts[0] <= high)
+            ends = np.array([fences(each[~np.isnan(amounts[0])]) for each in amounts])
+            priced = ((ends[:, :1] <= amounts) & (amounts <= ends[:, 1:])).all(axis=0)
             dropped = ~priced & ~np.isnan(amounts[0])
             found = replace(
                 found, amounts=np.where(priced, amounts, 0), priced=priced, dropped=dropped
@@ -122,17 +121,13 @@ class Measures:
 
 
 def _completed(names: tuple[str, ...], p: Floats) -> tuple[tuple[str, ...], Floats]:
-    """Shares that add up to 1, from shares or percentages. What they leave is "Other"."""
-    p = np.where(np.isnan(p).any(axis=0), 0, p)
-    total = p.sum(axis=0)
-    if total.any() and np.median(total[total > 0]) > 1.5:
-        p, total = p / 100, total / 100
-    if (p < 0).any() or (total > 1 + _ROUNDING).any():
-        raise FairkeepError("a row's probabilities are negative or add up to over 1; correct them")
-    if ((total > 0) & (total < 1 - _ROUNDING)).any():
-        rest = (total > 0) * (1 - total).clip(0)
-        if "Other" in names:
-            p[names.index("Other")] += rest
-        else:
-            names, p = (*names, "Other"), np.vstack([p, rest])
-    return names, p / np.maximum(p.sum(axis=0), 1e-300)
+    """Shares that add up to 1, with a group for the rest only if there is any."""
+    groups = with_rest(names)
+    given = p[[names.index(group) for group in groups if group in names]].T
+    given[np.isnan(given).any(axis=1)] = np.nan
+    shares, faults = completed(given / scale_of(given), len(groups))
+    for cause, rows in faults.items():
+        if rows.any():
+            raise FairkeepError(f"in {rows.sum():,} rows, {cause}; correct them")
+    p = np.nan_to_num(shares.T)
+    return (groups, p) if p[-1].any() else (groups[:-1], p[:-1])

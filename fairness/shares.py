@@ -34,7 +34,7 @@ def completed(given: Floats, groups: int) -> tuple[Floats, dict[str, Bools]]:
     rest = np.where(total < 1 - rounding, 1 - total, 0)
     faults = {
         "a probability is negative": (given < 0).any(axis=1),
-        "the probabilities add up to more than 1": total > 1 + columns * 0.005 + 1e-9,
+        "the probabilities add up to over 1": total > 1 + columns * 0.005 + 1e-9,
         "some of the probabilities are empty": blank.any(axis=1) & ~blank.all(axis=1) & (rest > 0),
     }
     shares = np.zeros((len(given), groups))

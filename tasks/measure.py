@@ -22,7 +22,7 @@ from ..ledger.events import Acknowledged, AlarmRaised, Problem
 from ..ledger.record import Record
 from ..ledger.transitions import UNDECIDED
 from ..settings import Monitor
-from ..storage.exclusions import load_excluded
+from ..storage.exclusions import load_excluded, load_unused_amounts
 from ..storage.figures import Figures, PolicyPeriod, Window
 from ..storage.queries import load_counts, load_decisions, load_histogram
 from ..storage.store import open_store
@@ -51,6 +51,7 @@ class DetectorInput:
     weights: tuple[Weight, ...]
     sample: Decisions | None
     excluded: list[Excluded]
+    unused_amounts: tuple[BlindSpot, ...]
     acknowledged: dict[str, date]
     """When a person last acknowledged each cause of a blind spot."""
 
@@ -101,7 +102,9 @@ def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
         record = Record.load(con)
         counts = with_listed_segments(counts, monitor.tolerance, _segments_in_breach(record))
         last = counts.day.max().item()
-        excluded = load_excluded(con, monitor, last - timedelta(monitor.window_days - 1), as_of)
+        window = last - timedelta(monitor.window_days - 1), as_of
+        excluded = load_excluded(con, monitor, *window)
+        unused_amounts = load_unused_amounts(con, monitor, *window)
         period = record.period(as_of)
         change = record.changes.get(period.change or "")
         start = np.datetime64(period.start or date.min)
@@ -129,6 +132,7 @@ def _load_counts(monitor: Monitor, as_of: date) -> DetectorInput | None:
         weights=change.report.after.weights if change else (),
         sample=sample,
         excluded=excluded,
+        unused_amounts=unused_amounts,
         acknowledged=_acknowledged(record),
     )
 
@@ -160,7 +164,7 @@ def _blind_spots(counted: DetectorInput) -> tuple[BlindSpot, ...]:
     )
     return tuple(
         spot
-        for spot in found
+        for spot in (*found, *counted.unused_amounts)
         if not spot.since
         or spot.since >= min(window_start, counted.acknowledged.get(spot.cause, date.min))
     )

@@ -10,7 +10,7 @@ from ..fairness.metrics.measuring import measure
 from ..fairness.metrics.results import GroupFigures, History, Measurement
 from ..fairness.segments import with_listed_segments
 from ..settings import Monitor
-from ..storage.exclusions import load_excluded
+from ..storage.exclusions import load_excluded, load_unused_amounts
 from ..storage.queries import load_counts, load_period_scores
 from ..storage.store import open_store
 
@@ -43,6 +43,7 @@ def measure_period(
             else None
         )
         excluded = load_excluded(con, monitor, start or date.min, end)
+        unused_amounts = load_unused_amounts(con, monitor, start or date.min, end)
     counts = with_listed_segments(counts, monitor.tolerance)
     histogram = scores.histogram if scores else None
     tolerance = monitor.tolerance
@@ -54,7 +55,7 @@ def measure_period(
         median=scores.median if scores else None,
         high_is_favorable=high_is_favorable(monitor),
         matured_until=matured,
-        blind_spots=spots,
+        blind_spots=(*spots, *unused_amounts),
     )
     found = replace(found, expired_scores=scores.expired if scores else 0)
     return publishable(found), history(counts, tolerance, matured_until=matured)

@@ -96,7 +96,9 @@ class Comparison:
         outside = np.flatnonzero(excess(since & (day == np.arange(7)[:, None])) > Z95).tolist()
         chosen = since & np.isin(day, outside)
         each_time = alone._margin(rounds, rounds + 1)[0][chosen][-28:] > 0
-        regular = len(each_time) > len(outside) and each_time.mean() >= 0.9
+        regular = (
+            len(each_time) > len(outside) and (since & ~chosen).any() and each_time.mean() >= 0.9
+        )
         return outside if regular and excess(since & ~chosen) < -_SHOWN else []
 
     def settled(self, onset: int, starts: Ints) -> Bools:

@@ -10,11 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ...fairness.data import UNKNOWN, Missing
-from ...fairness.labels import as_favorable, label_key, opposites
+from ...fairness.funnels import ignored_at_stage
+from ...fairness.labels import as_favorable, opposites
 from ...settings import Favorable, FunnelStage
-
-IN_PROCESS = ("pending", "in progress", "in process", "in review", "scheduled", "on hold")
-"""At a stage these are no decision, unless the settings say otherwise."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,7 @@ class Vocabulary:
         unfavorable = setting.unfavorable or opposites(setting.favorable)
         ignore = setting.ignore
         if isinstance(setting, FunnelStage):
-            listed = set(map(label_key, (*setting.favorable, *(unfavorable or ()))))
-            ignore += tuple(word for word in IN_PROCESS if word not in listed)
+            ignore = ignored_at_stage(setting.favorable, unfavorable, ignore)
         return cls(setting.column, setting.favorable, unfavorable, missing, ignore)
 
     def verdict(self, value: str | None) -> int:

@@ -142,3 +142,9 @@ def test_the_top_ranks_of_each_requisition_are_a_decision():
     for score, end in (("score", "high"), ("rank", "low")):
         result = audit(frame, "g", score=score, favorable=end, top=3, segment="job")
         assert (result.selected, result.groups[1].impact_ratio) == (600, expected)
+
+
+def test_offers_that_are_still_to_come_are_no_blind_spot():
+    frame = funnel(days=60)
+    frame.loc[frame["day"] > "2026-02-10", "offered"] = ""
+    assert not backtest(frame, "day", "g", stages=STAGES).blind_spots

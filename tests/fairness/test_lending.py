@@ -83,6 +83,7 @@ def test_a_wild_amount_neither_raises_an_alarm_nor_hides_one():
     assert (fair.state, audited.verdict) == ("within", "within")
     assert audited.remarks[0].startswith("1 amounts are left out")
     assert "standard deviations worse than that of race" in unfair.alarms[0].sentence
+    assert unfair.alarms[0].weekdays == ()
 
 
 def test_many_amounts_left_out_are_no_pass():

@@ -81,7 +81,7 @@ def test_bad_probabilities_are_bad_rows_of_unknown_race(new_project, loans):
     assert [cause for *_, cause in project.quarantine()] == [
         "pw is not a number",
         "a probability is negative",
-        "the probabilities add up to more than 1",
+        "the probabilities add up to over 1",
         "some of the probabilities are empty",
         "hired is empty",
     ]
