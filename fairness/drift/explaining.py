@@ -73,16 +73,18 @@ def explain(before: Decisions | None, after: Decisions, alarm: Alarm) -> Explana
             named = _named(inner.parts, inner.from_parity, new_version)
             sentence += f" At the {stage} stage, the likeliest cause is {named}." * bool(named)
     if pooled and is_within(pooled[-1]) and not is_within(late):
-        inside = Estimate(*[figure(pooled[-1])] * 3)
+        spec = Estimate(*[limit.value] * 3).spec
         mix = (
             "The mix of segments is the cause of the breach: within segments the figure is "
-            f"{inside.value:z{inside.spec}}, which is within tolerance."
+            f"{figure(pooled[-1]):z{spec}}, which is within tolerance."
         )
         whole = "gap" if from_parity else "change"
         sentence = sentence.replace("likeliest cause is", f"likeliest cause of the {whole} is", 1)
         sentence = mix if parts[0].cause is Cause.SEGMENT_MIX else f"{mix} {sentence}"
     weighted = late[0].probabilities is not None
-    if weighted:
+    if parts[0].cause is Cause.REMAINDER and not len(scope.features.columns):
+        sentence += " The monitor names no features to look at."
+    elif weighted:
         sentence += (
             f" The shares are rough: they weigh each person by probability, which hides part of "
             f"any gap that follows {scope.schema.proxied} itself."

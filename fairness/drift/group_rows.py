@@ -17,6 +17,7 @@ from ..metrics.results import SMALL_CELL, Group
 
 _MOST_ROWS = 8_000
 """The sample size for each of the two groups, before and after."""
+_MOST_CELLS = 100
 _Z_MIX = 3.0
 
 
@@ -152,12 +153,13 @@ def deviation(decisions: Decisions, group: Group) -> float:
 
 
 def _members(decisions: Decisions, group: Group) -> Floats:
-    """A column of `membership` for each group of this one's attributes."""
+    """A column of `membership` for each of the largest groups of this one's attributes."""
     proxied = decisions.schema.proxied
     recorded = [name for name in group.by if name != proxied]
     cells: list[dict[Any, Any]] = [{}]
     if recorded:
-        cells = decisions.groups[recorded].dropna().drop_duplicates().to_dict("records")
+        largest = decisions.groups[recorded].value_counts().head(_MOST_CELLS)
+        cells = largest[largest > 0].index.to_frame().to_dict("records")
     if proxied and proxied in group.by:
         names = decisions.groups[proxied].cat.categories
         cells = [cell | {proxied: name} for cell in cells for name in names]
