@@ -88,7 +88,9 @@ def settings_in(folder, monitors):
 @pytest.fixture(scope="module")
 def settings(tmp_path_factory):
     folder = tmp_path_factory.mktemp("kinds")
-    log().to_csv(folder / "log.csv", index=False)
+    written = log()
+    written.loc[:2, "salary"] = 1e9
+    written.to_csv(folder / "log.csv", index=False)
     settings = settings_in(folder, MONITORS)
     assert [night.failure for night in run_monitors(settings, date(2026, 2, 9))] == [None] * 4
     return settings
@@ -117,6 +119,7 @@ def test_an_amount_has_its_own_card_and_table_and_nothing_on_selection(read):
     assert f"Difference between the two means {gap:,.0f}" in text
     assert 'a shift in the feature "bargained"' in text
     assert "the named reference, race White" in text
+    assert "Amounts left out 3 " in text
     assert "Gap in adjusted mean salary by race" in text
     assert table("drift").loc["salary", "Finding"] == "Moved"
     for word in ("decisions short", "select", "impact ratio", "remedies"):
