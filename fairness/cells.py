@@ -87,25 +87,37 @@ class Cells:
     """Each cell's value of each attribute that is known."""
     example: Ints
     """One row of each cell."""
+    shared: tuple[Ints, Floats] | None = None
+    """With probabilities, `code` has several entries a row. These are their rows and shares."""
 
     @classmethod
-    def of(cls, groups: pd.DataFrame, *, smallest: int = 1, known_only: bool = False) -> Self:
+    def of(
+        cls,
+        groups: pd.DataFrame,
+        *,
+        smallest: int = 1,
+        known_only: bool = False,
+        shared: tuple[Ints, Floats] | None = None,
+    ) -> Self:
         """Leaves out cells under `smallest` rows, and with `known_only` the partly unknown."""
         code, example = number_cells([coded(values) for _, values in groups.items()], len(groups))
         cells = [
             {str(name): value for name, value in row.items() if pd.notna(value)}
             for row in groups.iloc[example].to_dict("records")
         ]
-        kept = np.bincount(code) >= smallest
+        kept = np.bincount(code, shared and shared[1]) >= smallest
         if known_only:
             kept &= np.array([len(by) == groups.shape[1] for by in cells], dtype=bool)
-        return cls(keep_cells(code, kept, -1), list(compress(cells, kept)), example[kept])
+        return cls(keep_cells(code, kept, -1), list(compress(cells, kept)), example[kept], shared)
 
     def __len__(self) -> int:
         return len(self.by)
 
     def total(self, values: np.ndarray | None = None) -> Floats:
         """The sum of the values in each cell, or its count of rows."""
+        if self.shared:
+            row, share = self.shared
+            values = share if values is None else share * values[row]
         return np.bincount(self.code + 1, values, len(self) + 1)[1:].astype(float)
 
     def mean(self, values: np.ndarray, among: np.ndarray | None = None) -> Floats:
@@ -116,4 +128,10 @@ class Cells:
         return np.where(n > 0, self.total(values * among) / np.maximum(n, 1), overall)
 
     def to_rows(self, values: Floats, otherwise: float) -> Floats:
-        return np.append(values, otherwise)[self.code]
+        """Each row's cell's value; with probabilities, the expected one."""
+        found = np.append(values, otherwise)[self.code]
+        return (
+            np.bincount(self.shared[0], found * self.shared[1]).astype(float)
+            if self.shared
+            else found
+        )

@@ -70,6 +70,8 @@ class Table:
     """In a funnel, how many stages the person has passed. `selected` means all of them."""
     waiting: Bools | None = None
     """In a funnel, the next stage has not decided yet."""
+    band: Ints | None = None
+    """With BISG, the kind of area, within which only the surname moves the probabilities."""
     schema: Schema = field(default_factory=Schema)
 
     def __len__(self) -> int:
@@ -131,8 +133,6 @@ class Counts(Table):
     products: Floats | None = None
     """With probabilities: shape (rows, groups), the sum of the row's group's probability times
     each group's. `n` is then the sum of that probability, and need not be whole."""
-    band: Ints | None = None
-    """With BISG, the kind of area, within which only the surname moves the probabilities."""
     weight: Floats | None = None
     """With survey weights: shape (rows, 2), the sums of the weights and of their squares."""
 

@@ -1,6 +1,6 @@
 """Which groups are compared with which, and how they share the chance of a false finding."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import TypeVar
@@ -27,7 +27,6 @@ _MOST_POOLED = 10
 _INTERSECTIONS_SHARE = 1 / 4
 _SEGMENTS_SHARE = 1 / 4
 
-T = TypeVar("T", bound=Table)
 N = TypeVar("N", float, Floats)
 
 
@@ -197,22 +196,6 @@ def _blocks(groups: tuple[Group, ...], table: Table) -> tuple[Ints, Ints]:
         pd.Index([g.by[proxied] for g in groups])
     )
     return np.array(block, dtype=np.int64), place.astype(np.int64)
-
-
-def without_old_segments(table: T, window_days: int, kept: Collection[str] = ()) -> T:
-    """Where segments are many, only those of the last window, and the `kept`, stay segments.
-
-    The others' decisions still count overall.
-    """
-    if table.segment is None or not len(table):
-        return table
-    values = sum(len(column.cat.categories) for _, column in table.groups.items())
-    if len(table.segment.categories) * values <= MOST_GROUPS / 2:
-        return table
-    recent = table.day > table.day.max() - np.timedelta64(window_days, "D")
-    names = table.segment.categories
-    current = np.isin(np.arange(len(names)), table.segment.codes[recent]) | names.isin(list(kept))
-    return replace(table, segment=table.segment.set_categories(names[current]))
 
 
 def _segments(table: Table) -> Iterator[tuple[str, Ints]]:

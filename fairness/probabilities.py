@@ -6,7 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .data import Counts, Floats
+from .data import Counts, Decisions, Floats, Ints
+
+RIDGE = 0.05
+"""A twentieth of a person, so that an area with a few people has a solution."""
 
 
 def by_probability(
@@ -42,3 +45,41 @@ def by_probability(
         moments=moments,
         schema=replace(counts.schema, proxied=attribute),
     )
+
+
+def shared_rows(rows: Decisions) -> tuple[pd.DataFrame, Ints, Floats] | None:
+    """Each row once for each group that it may be in: the groups, the row, and its probability."""
+    attribute, p = rows.schema.proxied, rows.probabilities
+    if p is None or attribute not in rows.groups:
+        return None
+    shares = np.nan_to_num(p)
+    shares = np.column_stack([shares, ~shares.any(axis=1)])
+    row, group = np.nonzero(shares)
+    names = rows.groups[attribute].cat.categories
+    column = pd.Categorical.from_codes(np.where(group < len(names), group, -1), names)
+    groups = rows.groups.iloc[row].reset_index(drop=True).assign(**{str(attribute): column})
+    return groups, row, shares[row, group].astype(np.float64)
+
+
+def regression_weights(p: Floats, band: Ints | None) -> Floats:
+    """For each group, the weight of each row in its rate: the linear estimator, row by row.
+
+    They add up to the group's effective number of people, and some are negative.
+    """
+    weights = np.zeros_like(p)
+    for each in [None] if band is None else np.unique(band):
+        own = slice(None) if band is None else band == each
+        inverse = np.linalg.inv(p[own].T @ p[own] + RIDGE * np.eye(p.shape[1]))
+        weights[own] = p[own] @ inverse * p[own].sum(axis=0)
+    weights /= np.maximum(weights.sum(axis=0), 1e-12)
+    return weights * effective_people(weights.T @ weights, p.sum(axis=0), p.mean(axis=0))
+
+
+def effective_people(covariance: Floats, sizes: Floats, mix: Floats) -> Floats:
+    """From the covariance of the groups' estimates, for a variance of 1 in each row.
+
+    Two estimates err in opposite ways, so each also bears its covariance with a large group.
+    """
+    others = (mix >= 0.05)[..., None, :] & ~np.eye(mix.shape[-1], dtype=bool)
+    variance = np.einsum("...gg->...g", covariance) + np.abs(covariance * others).max(axis=-1)
+    return np.minimum(1 / np.maximum(variance, 1e-300), sizes)

@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
-from .data import Counts, Floats
+from .data import Counts, Floats, Table
 from .groupings import Grouping, groupings
 from .metrics.confusion import METRICS, ConfusionCounts, confusion_slots, outcome_codes
 from .metrics.intervals import z_score
@@ -16,6 +17,8 @@ FEW_SEGMENTS = 20
 """Up to this many are all listed, and of more, at most this many."""
 _RECENT_DAYS = (1, 7, 30, 90)
 """A new gap would be diluted by the whole history, so the latest days are screened too."""
+
+T = TypeVar("T", bound=Table)
 
 
 def with_listed_segments(
@@ -37,8 +40,14 @@ def with_listed_segments(
                 chance = z_score(comparisons=int(np.count_nonzero(found)) * (1 + len(spans))) ** 2
                 strongest = np.maximum(strongest, (found * (found > chance)).max(axis=0, initial=0))
     order = np.argsort(-strongest, kind="stable")[:FEW_SEGMENTS]
-    listed = {*names[order[strongest[order] > 0]], *kept}
-    return replace(counts, schema=replace(counts.schema, listed=tuple(sorted(listed))))
+    return with_segments(counts, {*names[order[strongest[order] > 0]], *kept})
+
+
+def with_segments(table: T, listed: Collection[str]) -> T:
+    """Where segments are many, only these are compared one by one."""
+    if table.segment is None or len(table.segment.categories) <= FEW_SEGMENTS:
+        return table
+    return replace(table, schema=replace(table.schema, listed=tuple(sorted(listed))))
 
 
 def _statistics(

@@ -29,6 +29,7 @@ from .ingest.feeds import (
     stage_columns,
 )
 from .metadata import StoreMetadata, load_metadata, require_current
+from .readers.probabilities import AREA_BAND
 from .readers.rows import Field
 from .store import literal, quoted, scalar
 from .sums import UNUSED, SumColumns
@@ -171,6 +172,7 @@ def load_decisions(
     return Decisions(
         **shared_columns(rows, monitor, metadata, banded=False),
         amounts=amounts,
+        band=_array(rows[AREA_BAND].fill_null(-1)).astype(np.int64) if sums.banded else None,
         probabilities=_matrix(rows, sums.probabilities[: len(sums.names(metadata))]),
         id=_array(rows["id"]),
         person=_array(rows["person"]) if monitor.person else None,

@@ -11,7 +11,6 @@ from duckdb import DuckDBPyConnection
 
 from ..fairness.data import UNKNOWN, Decisions
 from ..fairness.errors import FairkeepError
-from ..fairness.groupings import without_old_segments
 from ..fairness.metrics.results import Group
 from ..fairness.policy.policy import VERSION_LENGTH, Policy
 from ..fairness.repair.proposal import (
@@ -23,6 +22,7 @@ from ..fairness.repair.proposal import (
     Rules,
     worth_trying,
 )
+from ..fairness.segments import with_segments
 from ..ledger.events import (
     AlarmRaised,
     Attempted,
@@ -204,7 +204,7 @@ def search(monitor: Monitor, job: RetrainJob) -> SearchResult:
     except FairkeepError:  # No approval rests on these, so the search simply starts again.
         frozen = []
     found = repair(
-        without_old_segments(decisions, monitor.window_days),
+        with_segments(decisions, {group.segment for group in job.alarmed if group.segment}),
         rules,
         since=job.since,
         attempts=job.attempts,

@@ -7,14 +7,13 @@ import numpy as np
 
 from ..data import Counts, Floats, Ints
 from ..groupings import Grouping
+from ..probabilities import RIDGE, effective_people
 from .confusion import METRICS, SLOTS, ConfusionCounts
 from .dispersion import MEMORY, recent
 from .trials import Trials
 
 AMOUNT_METRICS = ("amount", "mean", "standardized_mean")
 """As logged; given the controls, with higher as better; and that in standard deviations."""
-_RIDGE = 0.05
-"""A twentieth of a person, so that an area with a few people has a solution."""
 _OWN_VARIANCE_FROM = 30
 
 
@@ -139,15 +138,12 @@ class Sums:
         by_band = design.sum(axis=-1)
         by_group = by_band.sum(axis=-2)
         mix = by_group / np.maximum(by_group.sum(axis=-1, keepdims=True), 1e-12)
-        inverse = np.linalg.inv(design + _RIDGE * np.eye(design.shape[-1]))
+        inverse = np.linalg.inv(design + RIDGE * np.eye(design.shape[-1]))
         weights = inverse * (by_band / np.maximum(mix * n, 1e-12)[..., None, :])[..., None]
         centred = sums - mean[..., None] * sizes
         estimate = mean + np.einsum("...bgk,...bk->...g", weights, centred)
         covariance = (weights @ products @ weights.swapaxes(-1, -2)).sum(axis=-3)
-        # Two estimates err in opposite ways, so each bears its covariance with a large group.
-        others = (mix >= 0.05)[..., None, :] & ~np.eye(mix.shape[-1], dtype=bool)
-        variance = np.einsum("...gg->...g", covariance) + np.abs(covariance * others).max(axis=-1)
-        effective = np.minimum(1 / np.maximum(variance, 1e-300), sizes.sum(axis=-2))
+        effective = effective_people(covariance, sizes.sum(axis=-2), mix)
         return Trials(estimate * effective, effective)[:, *self.grouping.blocks]
 
     def _amounts(self, metric: str, linear: bool) -> Trials:
@@ -205,7 +201,7 @@ class Sums:
             products = recent(self.amount_products.sum(axis=2, keepdims=True), MEMORY, axis=0)
             products, overall = self._in_blocks(products), sums.sum(axis=1) / n.sum(axis=1)
             centred = self._in_blocks((sums - n * overall[:, None])[:, :, None])
-            solved = np.linalg.solve(products + _RIDGE * np.eye(products.shape[-1]), centred)
+            solved = np.linalg.solve(products + RIDGE * np.eye(products.shape[-1]), centred)
             means = overall[:, None] + solved[:, :, 0][:, *self.grouping.blocks]
         fitted, total = np.einsum("tgi,tgj->tij", sums, means), sums.sum(axis=1)
         level = np.einsum("ti,tj->tij", total, total / n.sum(axis=1))

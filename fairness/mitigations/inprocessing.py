@@ -116,14 +116,14 @@ def _bonus(training: Training) -> Floats:
 def _worst_case_weights(training: Training) -> Floats:
     """Row weights of mean 1, by exponentiated gradient ascent on each pair's log loss."""
     labels, cells = training.labels, training.cells
-    pair = np.unique((cells.code + 1) * 2 + labels, return_inverse=True)[1]
-    n = np.bincount(pair)
-    weights = np.ones(len(labels))
+    weights, outcomes = np.ones(len(labels)), [labels == 0, labels == 1]
     for iteration in range(_ROUNDS):
         model = training.learner.fit(labels, weights) if iteration else training.unmitigated
         p = np.clip(training.scores(model), 1e-3, 1 - 1e-3)
-        loss = np.bincount(pair, -np.log(np.where(labels == 1, p, 1 - p))) / n
-        # A handful of rows says little about a pair's loss, so it moves its weight less.
-        weights *= np.exp(0.7 * np.clip(loss - loss @ n / n.sum(), -1, 1) * n / (n + 30))[pair]
+        loss = -np.log(np.where(labels == 1, p, 1 - p))
+        for rows in outcomes:
+            excess, n = np.clip(cells.mean(loss, rows) - loss.mean(), -1, 1), cells.total(rows)
+            # A handful of rows says little about a pair's loss, so it moves its weight less.
+            weights *= np.exp(0.7 * cells.to_rows(excess * n / (n + 30), 0) * rows)
         weights /= weights.mean()
     return weights

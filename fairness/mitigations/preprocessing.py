@@ -32,9 +32,12 @@ def relabelling(training: Training, strength: float) -> Draft:
     rates, n = training.base_rates, cells.total()
     short = strength * n * (n @ rates / max(n.sum(), 1) - rates)
     for cell, count in enumerate(np.round(short).astype(int)):
-        rows = np.flatnonzero((cells.code == cell) & (training.labels == (count < 0)))
-        nearest = np.argsort(-np.sign(count) * scores[rows], kind="stable")
-        labels[rows[nearest[: abs(count)]]] = count > 0
+        member = cells.to_rows(1.0 * (np.arange(len(cells)) == cell), 0)
+        rows = np.flatnonzero((member > 0) & (training.labels == (count < 0)))
+        rows = rows[np.argsort(-np.sign(count) * scores[rows], kind="stable")]
+        # With probabilities, the likelier members come first.
+        rows = rows[np.argsort(member[rows].cumsum() / member[rows], kind="stable")]
+        labels[rows[member[rows].cumsum() <= abs(count)]] = count > 0
     return Draft(model=training.learner.fit(labels))
 
 
@@ -57,7 +60,7 @@ def _weights(
     expected = cells.total()[:, None] * np.column_stack(
         [1 - training.base_rates, training.base_rates]
     )
-    elsewhere = np.bincount(labels[cells.code < 0], minlength=2)
+    elsewhere = np.bincount(labels, cells.to_rows(np.zeros(len(cells)), 1), 2)
     balancing = kamiran_calders(np.vstack([expected, elsewhere]))[:-1]
     table = balancing**strength
     if balanced and len(cells):
@@ -69,7 +72,7 @@ def _weights(
         for cell, by in enumerate(cells.by)
         for label in (1, 0)
     )
-    return np.vstack([table, [1, 1]])[cells.code, labels], listed
+    return np.choose(labels, [cells.to_rows(each, 1) for each in table.T]), listed
 
 
 def _draw(weights: Floats) -> Ints:

@@ -14,6 +14,7 @@ from ..metrics.limits import Limit
 from ..policy.parameters import Threshold, Weight
 from ..policy.policy import GroupModel
 from ..policy.scorers import Scorer
+from ..probabilities import shared_rows
 from .learners import ScorecardLearner, TeamLearner
 
 T = TypeVar("T")
@@ -66,10 +67,10 @@ class Training:
     @cached_property
     def present_cells(self) -> Cells:
         """The present rows, numbered as in `cells`."""
-        code = Cells.of(self.rows.groups).code
-        place = np.full(code.max() + 1, -1)
-        place[code[self._is_known][self.cells.example]] = np.arange(len(self.cells))
-        return replace(self.cells, code=place[code[self.history :]])
+        own = _cells(self.present)
+        places = {tuple(by.items()): at for at, by in enumerate(self.cells.by)}
+        place = np.array([places.get(tuple(by.items()), -1) for by in own.by], dtype=np.int64)
+        return replace(self.cells, code=place[own.code], shared=own.shared)
 
     @cached_property
     def shift(self) -> Floats:
@@ -91,12 +92,14 @@ class Training:
 
     @cached_property
     def cells(self) -> Cells:
-        return Cells.of(self.known.groups, smallest=SMALLEST_CELL)
+        return _cells(self.known, SMALLEST_CELL)
 
     @cached_property
     def indicators(self) -> Floats:
-        """A column of 0 and 1 for each group of each attribute."""
+        """A column for each group of each attribute: 0 and 1, or its probabilities."""
         table = pd.get_dummies(self.known.groups).to_numpy(dtype=float)
+        if self.known.probabilities is not None and self.known.schema.proxied in self.known.groups:
+            table = np.hstack([table, np.nan_to_num(self.known.probabilities)])
         return table[:, table.sum(axis=0) >= SMALLEST_CELL]
 
     @cached_property
@@ -121,3 +124,9 @@ class Training:
         if work.__name__ not in self._cache:
             self._cache[work.__name__] = work(self)
         return self._cache[work.__name__]
+
+
+def _cells(rows: Decisions, smallest: int = 0) -> Cells:
+    if (shared := shared_rows(rows)) is None:
+        return Cells.of(rows.groups, smallest=smallest)
+    return Cells.of(shared[0], smallest=smallest, shared=shared[1:])

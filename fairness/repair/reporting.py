@@ -153,12 +153,17 @@ def _group_effects(gate: Gate, test: slice, new: Decided, policy: Policy) -> lis
     context, pairs, outlook = gate.context, gate.pairs, gate.outlook[test]
     old, codes = gate.current[test], outcome_codes(gate.rows)[test]
     outcomes = outlook.outcomes(new.selected, old)
-    members = [slice(None), *(pairs.members(group)[test] for group in range(len(pairs.groups)))]
+    members = [slice(None), *(pairs.members(group)[test] > 0 for group in range(len(pairs.groups)))]
 
-    def count(selected: Bools, weights: np.ndarray | None = None) -> ConfusionCounts:
+    # Those who may be in a group are not the group, so it has no AUC.
+    estimated = {1 + at for at, g in enumerate(pairs.groups) if gate.rows.schema.proxied in g.by}
+
+    def count(
+        selected: Bools, weights: np.ndarray | None = None, people: bool = True
+    ) -> ConfusionCounts:
         everyone = ConfusionCounts.of(confusion_slots(selected, codes), weights)
         return ConfusionCounts(
-            np.vstack([everyone.table, pairs.count(test, selected, weights).table])
+            np.vstack([everyone.table, pairs.count(test, selected, weights, people=people).table])
         )
 
     def favorable(among: Bools) -> list[tuple[float, float] | None]:
@@ -171,7 +176,9 @@ def _group_effects(gate: Gate, test: slice, new: Decided, policy: Policy) -> lis
         counts, error = count(selected), np.full(len(members), np.nan)
         # Among accepted people alone, error rates would say nothing about the policy.
         names = ["selection_rate"] + ([] if context.accepted_only else ["tpr", "fpr", "accuracy"])
-        rates = {name: intervals.rate(*METRICS[name](counts)) for name in names}
+        rates = {
+            name: intervals.rate(*METRICS[name](count(selected, people=False))) for name in names
+        }
         if not (context.accepted_only or scores is None or ((scores < 0) | (scores > 1)).any()):
             error = intervals.divide(count(selected, scores).known - counts.positives, counts.known)
         return [
@@ -180,7 +187,7 @@ def _group_effects(gate: Gate, test: slice, new: Decided, policy: Policy) -> lis
                 calibration_error=float(error[at]) if np.isfinite(error[at]) else None,
                 good=sums and sums[0],
                 bad=sums and sums[1] - sums[0],
-                auc=sums and auc(ranking[rows], outcomes[rows]),
+                auc=auc(ranking[rows], outcomes[rows]) if sums and at not in estimated else None,
             )
             for at, (rows, sums) in enumerate(zip(members, favorable(selected), strict=True))
         ]
@@ -197,11 +204,11 @@ def _group_effects(gate: Gate, test: slice, new: Decided, policy: Policy) -> lis
     return [
         GroupEffect(
             group=group,
-            n=int(n[at]),
+            n=round(n[at]),
             before=before[at],
             after=after[at],
-            gained=int(gained[at]),
-            lost=int(lost[at]),
+            gained=round(gained[at]),
+            lost=round(lost[at]),
             gained_good=good_in[at],
             lost_good=good_out[at],
         )

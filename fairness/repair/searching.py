@@ -13,7 +13,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 
-from ..counting import column
+from ..columns import column
 from ..data import Decisions, Executor, Missing, Schema
 from ..errors import FairkeepError
 from ..groupings import MOST_VALUES
