@@ -217,7 +217,9 @@ def print_left_out(measurement: Measurement) -> None:
     if measurement.waiting:
         say(f"Still in process, and so no rejection: {measurement.waiting:,}")
     if measurement.unlisted_segments:
-        say(f"Segments that are pooled but do not stand out: {measurement.unlisted_segments:,}")
+        say(
+            f"Segments that do not stand out, and are not listed: {measurement.unlisted_segments:,}"
+        )
     for remark in measurement.remarks:
         say_wrapped("", remark)
 

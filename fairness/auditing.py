@@ -131,6 +131,8 @@ def _individual(
         day=taken.day,
         groups=taken.groups,
         selected=taken.selected,
+        passed=taken.passed,
+        waiting=taken.waiting,
         id=rows.astype(object),
         features=pd.DataFrame({name: feature(name) for name in features}),
     )

@@ -62,17 +62,9 @@ def measure_period(
 
 
 def publishable(measurement: Measurement) -> Measurement:
-    """Without the mean scores and amounts of very few people, which would be their own."""
+    """Without the mean scores of very few people, which would be their own."""
 
     def blurred(group: GroupFigures) -> GroupFigures:
-        if group.amounts is not None and group.amounts < FEWEST_ROWS:
-            group = replace(
-                group,
-                mean=None,
-                mean_difference=None,
-                standardized_mean_difference=None,
-                adjusted_difference=None,
-            )
         if group.mean_score is None:
             return group
         if group.n < FEWEST_ROWS:

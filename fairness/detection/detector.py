@@ -82,6 +82,7 @@ def detect_breaches(
             )
             for limit in own
             for grouping, by_day in by_grouping
+            if not (grouping.stage and definition.of_amounts)
         ]
         breaches, strongest = [], np.full(len(days), -np.inf)
         for detector in detectors:
@@ -170,7 +171,8 @@ def _with_stage(
     ratios, during = {}, np.flatnonzero(days >= np.datetime64(alarm.onset))
     for grouping, by_day in by_grouping:
         pair = [Group(one.by, stage=grouping.stage) for one in (alarm.group, alarm.reference)]
-        if grouping.stage and not alarm.group.stage and set(pair) <= set(grouping.groups):
+        end_to_end = not (alarm.group.stage or alarm.definition.of_amounts)
+        if grouping.stage and end_to_end and set(pair) <= set(grouping.groups):
             rates = by_day.pooled(during).trials("selection_rate").rate
             own, theirs = (rates[grouping.groups.index(one)] for one in pair)
             ratios[grouping.stage] = own / theirs

@@ -46,6 +46,8 @@ def judge(
     reason, every_attribute_shown = None, True
     for limit in own:
         for grouping, counts in by_grouping:
+            if grouping.stage and definition.of_amounts:
+                continue
             share = grouping.share_given(float(counts.rows), max(rows, 1)) / len(own)
             found, shown = _group_results(limit, grouping, counts, share, false_alarm_rate)
             results += found

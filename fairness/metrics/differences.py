@@ -68,5 +68,6 @@ def mix_remarks(figures: Sequence[GroupFigures], limit: float) -> Iterator[str]:
             where += "fewer people" if pooled.value > overall.value else "more people"
             yield (
                 f"The impact ratio of {one.group.label} is {overall} overall, but {pooled} within "
-                f"segments. The mix of segments is the cause: the group is {where}."
+                f"segments. The mix of segments is the cause of the difference: "
+                f"the group is {where}."
             )

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..data import Decisions
 from ..features import encoded, first_rows, sample_rows
+from ..funnels import at_stage
 from ..tolerance import Definition
 from .intervals import rate
 from .results import Check, Verdict
@@ -22,6 +23,7 @@ def individual_fairness(decisions: Decisions, limit: float) -> Check:
     """
     from sklearn.neighbors import NearestNeighbors
 
+    decisions = at_stage(decisions, None)
     rows = first_rows(decisions)
     sample = decisions.take(rows[sample_rows(len(rows), MOST_ROWS)])
     varied = [name for name, values in sample.features.items() if values.nunique(dropna=False) > 1]

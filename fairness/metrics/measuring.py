@@ -177,7 +177,9 @@ def _selection_figures(
     estimates["local_law_144_ratio"] = ratios
     estimates["parity_difference"] = shortfalls(eligible, relative=False)
     if best is not None and (weighted := pooled.by_probability("selection_rate")):
-        estimates["weighted_impact_ratio"] = ratio(weighted.bounds(), weighted[best].bounds())
+        ratios = ratio(weighted.bounds(), weighted[best].bounds())
+        itself = np.arange(len(eligible)) == best
+        estimates["weighted_impact_ratio"] = Bounds(*np.where(itself, ratios.value, ratios))
     coverage = divide(*METRICS["outcome_coverage"](pooled.every))
 
     figures = {}

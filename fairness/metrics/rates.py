@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from ..attributes import FEWEST_ROWS
 from ..data import Bools, Counts, Floats, Ints
 from ..groupings import Grouping
 from .confusion import METRICS, NEEDS_BOTH_SIDES, ConfusionCounts, with_selected
@@ -134,6 +135,8 @@ class GroupCounts:
     def trials(self, metric: str, *, first: bool = False) -> Trials:
         """None where the rate is not measurable."""
         found = self.among(self.first if first else self.every, metric)
+        if metric in AMOUNT_METRICS:  # The mean of very few would be their own amount.
+            return found.times(self.people(metric) >= FEWEST_ROWS)
         return found.times(~self.selective_outcomes) if metric in NEEDS_BOTH_SIDES else found
 
     def people(self, metric: str) -> Floats:

@@ -27,7 +27,7 @@ class Estimate:
     def spec(self) -> str:
         """A format that suits its size, since amounts come in any unit."""
         size = max(abs(self.low), abs(self.high))
-        return ",.0f" if size >= 100 else ".2g" if 0 < size < 0.01 else ".2f"
+        return ",.0f" if size >= 100 else ".2g" if 0 < size < 0.1 and self.value else ".2f"
 
     def __format__(self, spec: str) -> str:
         spec = spec or self.spec

@@ -213,6 +213,7 @@ def _group_effects(gate: Gate, test: slice, new: Decided, policy: Policy) -> lis
             lost_good=good_out[at],
         )
         for at, group in enumerate([Group({}), *pairs.groups])
+        if not group.pooled
     ]
 
 

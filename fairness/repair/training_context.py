@@ -178,8 +178,11 @@ def _base(rows: Decisions, rules: Rules, previous: Policy | None) -> Policy:
 def _obstacle(
     mitigation: Mitigation, rows: Decisions, rules: Rules, has_score: bool, own_estimator: bool
 ) -> str | None:
-    others = "" if mitigation.needs_attribute else unlisted(rules, "thresholds", "common_cutoff")
+    unfitted = ["thresholds"] * (not rows.schema.proxied) + ["common_cutoff"]
+    others = "" if mitigation.needs_attribute else unlisted(rules, *unfitted)
     other = others and f", or list {others} in remedies"
+    if mitigation.needs_attribute and rows.schema.proxied:
+        return f"needs each person's {rows.schema.proxied}, and not only probabilities"
     if mitigation.refits and not len(rows.features.columns):
         return f"refits a model, which needs features; list them{other}"
     if mitigation.reads_outcomes and rows.outcome is None:
@@ -201,8 +204,6 @@ def _general_obstacle(rules: Rules, rows: Decisions, accepted_only: bool) -> str
         return (
             "A remedy replaces one decision, and not a funnel; give the stage at fault a monitor."
         )
-    if rows.schema.proxied:
-        return f"The remedies need each person's {rows.schema.proxied}, not only probabilities."
     for name in rules.tolerance.limits:
         if name.needs_outcomes and (accepted_only or rows.outcome is None):
             return (

@@ -174,3 +174,14 @@ def test_survey_weights_give_the_population_and_intervals_that_hold():
     )
     assert found.n == len(own)
     assert 0.92 <= np.mean(held) <= 0.99
+
+
+def test_very_few_amounts_give_no_figure_anywhere():
+    frame = loans(2_000, days=30)
+    frame.loc[frame.index[frame["race"] == "Hispanic"][3:], "rate"] = np.nan
+    result = priced(frame)
+    assert (of(result, race="Hispanic").mean, of(result, race="Hispanic").amounts) == (None, 3)
+    assert [one.group.by["race"] for one in result.checks[0].standings if one.figure] == [
+        "Black",
+        "White",
+    ]

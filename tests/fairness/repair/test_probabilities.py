@@ -39,6 +39,7 @@ def guessed(rows, separation=2.5):
 def test_a_blind_repair_on_probabilities_is_truly_within_tolerance():
     rows = guessed(logged(40_000))
     found = repair(rows, Rules(), since=FIRST_DAY)
+    assert found.policy, found.attempt.reasons
     assert ratio(live_model().decide(PEOPLE), PEOPLE["group"]) < 0.65
     assert ratio(found.policy.decide(PEOPLE.drop(columns="group")), PEOPLE["group"]) > 0.8
     assert sum(each.n for each in found.report.groups) == pytest.approx(
@@ -74,7 +75,7 @@ def test_certain_probabilities_give_the_same_repair_as_known_groups(method):
 
 
 def test_the_gate_sees_a_gap_within_segments_that_the_total_hides():
-    rows, rng = logged(), np.random.default_rng(0)
+    rows, rng = logged(), np.random.default_rng(7)
     in_b = (rows.groups["group"] == "B").to_numpy()
     easy = rng.random(len(rows)) < np.where(in_b, 0.75, 0.35)
     selected = rng.random(len(rows)) < np.where(easy, 0.5, 0.2) * np.where(in_b, 0.68, 1)

@@ -273,7 +273,7 @@ def test_thresholds_after_a_refit_keep_its_model_and_show_the_old_weights(propos
         ({}, Rules(remedies=()), "no remedies"),
         ({}, Rules(tolerance=Tolerance(mean_difference=1)), "selection or error rates"),
         ({"schema": Schema(stages=("screen", "offer"))}, Rules(), "funnel"),
-        ({"schema": Schema(proxied="group")}, Rules(), "probabilities"),
+        ({"schema": Schema(proxied="group")}, THRESHOLDS, "probabilities"),
         ({}, Rules(tolerance=Tolerance(0.8, individual_fairness=0.999)), "similar people"),
         ({}, Rules(selection_rate=0.7), "accuracy"),
     ],
