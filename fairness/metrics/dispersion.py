@@ -73,8 +73,9 @@ def shown_dispersion(*sides: Trials, relative: bool = False) -> Floats:
     """That by which intervals are widened. A short log needs a large one to show any."""
     if not sides[0].n.any():
         return np.ones(sides[0].n.shape[:-1])
-    found = dispersion(*sides, relative=relative).lasting[..., -1]
-    return np.where(found > 1 + (20 / sides[0].n.shape[-1]) ** 2, found, 1)
+    days, (daily, lasting) = sides[0].n.shape[-1], dispersion(*sides, relative=relative)
+    found = (lasting if days >= 6 * _WEEK else daily)[..., -1]
+    return np.where(found > 1 + (20 / days) ** 2, found, 1)
 
 
 def expected_dispersion(
