@@ -23,6 +23,7 @@ from ..tasks.measure import detect
 from ..tasks.notify import notify, send_now
 from ..tasks.record import record, record_outcome
 from ..tasks.retrain import RetrainRequest
+from ..tasks.value import watch_value
 from ..tasks.versions import follow_changes
 from .cluster import executor
 
@@ -74,6 +75,7 @@ def _judge(monitor: Monitor, as_of: date, chosen: bool, ingested: Ingested | Non
         findings = findings and explain(monitor, findings)
     finally:  # An alarm is recorded and sent even where its explanation fails.
         record(monitor, as_of, findings, chosen)
+    watch_value(monitor, as_of)
     drift(monitor, findings)
 
 

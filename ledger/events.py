@@ -33,6 +33,8 @@ class Problem(StrEnum):
     """A change of settings will erase stored data, unless it is undone."""
     UNAPPROVED = "unapproved"
     """The logs carry the version of a policy that is not approved, or have lost the live one."""
+    VALUE = "value"
+    """The people that a live policy selects turn out worse than its proposal allowed."""
     ALTERED = "altered"
     REFUSED = "refused"
     FAILURE = "failure"

@@ -19,6 +19,7 @@ HEADLINES = {
     Problem.BLIND: ("what is not counted could hide a breach", "nothing uncounted is in doubt now"),
     Problem.ERASURE: ("a change of settings will erase data", "no erasure is waiting any more"),
     Problem.UNAPPROVED: ("the wrong policy is deciding", "the right policy is deciding again"),
+    Problem.VALUE: ("the policy has lost value", "the loss of value is over"),
     Problem.ALTERED: ("the ledger or a policy was altered", "the ledger and policies verify again"),
     Problem.REFUSED: ("a log was refused", "every log is being read again"),
     Problem.FAILURE: ("the nightly run failed", "the nightly run works again"),
