@@ -16,7 +16,7 @@ from .options import Day, by_option, json_option, monitors_argument, pass_settin
 from .status import print_json, print_status
 
 if TYPE_CHECKING:
-    from ..settings import Monitor, Settings
+    from ..settings import Settings
 
 
 @click.command()
@@ -44,11 +44,10 @@ def run(settings: Settings, names: tuple[str, ...], as_of: date | None, as_json:
     if as_json:
         print_json({night.monitor: to_plain(night.status) for night in nights})
     for night in nights:
-        report = ("report", night.retraining and _search_report(settings.monitor(night.monitor)))
         if night.ingested and not as_json:
             proposed = None if night.status.retraining else night.retraining
             added = ("new rows", f"{night.ingested.added:,}")
-            print_status(night.monitor, night.status, added, ("retraining", proposed), report)
+            print_status(night.monitor, night.status, added, ("retraining", proposed))
             if figures := read_figures(settings.monitor(night.monitor)):
                 say(
                     f"\nSince the breach began, {figures.breach_span}:"
@@ -92,15 +91,6 @@ def retrain(settings: Settings, name: str, method: str | None, reason: str, by: 
         request = RetrainRequest(asker.actor, asker.reason, method)
         outcome = run_retraining(monitor, request)
     say(outcome)
-    if path := _search_report(monitor):
-        say(f"Every alternative is in {path}")
-
-
-def _search_report(monitor: Monitor) -> str | None:
-    from ..dashboards.search_report import write_failed_search
-
-    path = write_failed_search(monitor)
-    return path and str(path)
 
 
 @click.command()

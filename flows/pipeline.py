@@ -87,6 +87,10 @@ def run_retraining(monitor: Monitor, request: RetrainRequest) -> str:
             result = retrain.search(monitor, job)
             outcome = retrain.propose(monitor, job, result)
             retrain.clear_shadow(monitor, result)
+            from ..dashboards.search_report import write_failed_search  # Spares a quiet night.
+
+            if path := write_failed_search(monitor):
+                outcome += f" Every alternative is in {path}"
     if failure := report(monitor, Problem.RETRAINING, None, None):
         raise failure
     return outcome

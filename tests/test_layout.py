@@ -11,8 +11,8 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 LAYERS = {
-    "cli": 7,
-    "flows": 6,
+    "cli": 8,
+    "flows": 7,
     "dashboards": 6,
     "tasks": 5,
     "ledger": 4,

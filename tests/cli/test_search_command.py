@@ -74,10 +74,10 @@ def test_its_policy_starts_a_ledger_and_goes_through_review(run, employer):
     assert verify(employer.monitor)[0] == []
 
 
-def test_a_retraining_that_finds_nothing_writes_the_same_report(run, employer):
+def test_a_retraining_that_finds_nothing_writes_the_same_report(employer):
     employer.configure("selection_rate = 0.7")
     employer.work(6, test_drop=0.35)
-    assert "searches" in run(f"run --as-of {employer.day}")
+    employer.night()
     page, rows = report_in(employer.monitor.folder / "searches")
     assert "No alternative passed" in page
     assert all("accuracy" in row["Why it was set aside"] for row in rows[1:3])
