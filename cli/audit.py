@@ -9,28 +9,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..fairness.tolerance import Definition, Tolerance
-from .options import column_option, json_option
+from .options import column_option, json_option, parse_bands, parse_pairs
 
 if TYPE_CHECKING:
     from ..fairness.metrics.results import Measurement
 
 _EXIT_CODES = {"within": 0, "outside": 1, "inconclusive": 3}
-
-
-def _bands(
-    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
-) -> dict[str, list[float]]:
-    try:
-        split = (each.rsplit("=", 1) for each in given)
-        return {name: [float(edge) for edge in edges.split(",")] for name, edges in split}
-    except ValueError:
-        raise click.BadParameter("give a column and its edges, as in age=25,40,65") from None
-
-
-def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
-    if not all(name and value for name, _, value in (each.partition("=") for each in given)):
-        raise click.BadParameter(f"write it as {param.metavar}")
-    return dict(each.split("=", 1) for each in given)
 
 
 def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,7 +23,7 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
     def pairs(option: str, name: str, metavar: str, help: str) -> Callable[..., Any]:
         return click.option(
-            option, name, metavar=metavar, multiple=True, callback=_pairs, help=help
+            option, name, metavar=metavar, multiple=True, callback=parse_pairs, help=help
         )
 
     options = [
@@ -106,7 +90,7 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
             "bands",
             metavar="COLUMN=EDGES",
             multiple=True,
-            callback=_bands,
+            callback=parse_bands,
             help="Cut a numeric attribute, as in age=25,40,65.",
         ),
         values("--missing", "A spelling of no value, in place of the usual ones; repeatable."),

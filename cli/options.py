@@ -63,3 +63,21 @@ class Day(click.ParamType):
             return value if isinstance(value, date) else date.fromisoformat(value)
         except ValueError:
             self.fail(f"{value!r} is not a date like 2026-03-04", param, ctx)
+
+
+def parse_bands(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, list[float]]:
+    try:
+        split = (each.rsplit("=", 1) for each in given)
+        return {name: [float(edge) for edge in edges.split(",")] for name, edges in split}
+    except ValueError:
+        raise click.BadParameter("give a column and its edges, as in age=25,40,65") from None
+
+
+def parse_pairs(
+    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
+) -> dict[str, str]:
+    if not all(name and value for name, _, value in (each.partition("=") for each in given)):
+        raise click.BadParameter(f"write it as {param.metavar}")
+    return dict(each.split("=", 1) for each in given)

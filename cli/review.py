@@ -12,7 +12,7 @@ from .console import say
 from .options import Day, by_option, monitors_argument, pass_settings, signed
 
 if TYPE_CHECKING:
-    from ..settings import Settings
+    from ..settings import Monitor, Settings
 
 
 @click.command()
@@ -42,6 +42,18 @@ def approve(settings: Settings, id: str, reason: str, by: str, policy: str | Non
     logged = f"the logs carry version {change.version}, or " if monitor.version else ""
     live = f"It counts as live once {logged}you run `fairkeep live {id}`."
     say(live if monitor.decision else review.NEEDS_DECISIONS)
+    _deliver(monitor)
+
+
+def _deliver(monitor: Monitor) -> None:
+    from ..ledger.status import read_status
+    from ..storage.outbox import REGISTRY
+    from ..tasks.notify import notify
+
+    notify(monitor)
+    for each in read_status(monitor).undelivered:
+        if each.channel == REGISTRY:
+            say(f"{monitor.register_as} has not moved: {each.failure}. Each run tries again.")
 
 
 @click.command()
@@ -95,13 +107,12 @@ def rollback(settings: Settings, id: str, reason: str, by: str, on: date | None)
       fairkeep rollback hiring-c2 --reason "Too many offers declined"
     """
     from ..ledger import review
-    from ..tasks.notify import notify
 
     monitor = settings.owner(id)
     restored = review.rollback(monitor, id, review.Signature(by, reason), on)
     now = f"{restored.id} is exported again" if restored else "Go back to your own model"
     say(f"Rolled back {id}. {now}.")
-    notify(monitor)
+    _deliver(monitor)
 
 
 @click.command()

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..fairness.tolerance import Definition, Tolerance
-from .audit import _bands, _pairs
 from .console import progress, say, say_wrapped
-from .options import by_option, column_option, config_option, config_path
+from .options import by_option, column_option, config_option, config_path, parse_bands, parse_pairs
 
 if TYPE_CHECKING:
     from ..fairness.repair.proposal import Repair
@@ -70,7 +69,7 @@ def _limit_options(command: Any) -> Any:
     "--reference",
     metavar="ATTRIBUTE=GROUP",
     multiple=True,
-    callback=_pairs,
+    callback=parse_pairs,
     help="Compare with this group, as in race=White.",
 )
 @column_option("--id", help="What a policy draws lots by, where scores tie.")
@@ -80,7 +79,7 @@ def _limit_options(command: Any) -> Any:
     "bands",
     metavar="COLUMN=EDGES",
     multiple=True,
-    callback=_bands,
+    callback=parse_bands,
     help="Cut a numeric attribute, as in age=25,40,65.",
 )
 @_repeatable("--missing", metavar="VALUE", help="A spelling of no value, in place of the usual")

@@ -48,13 +48,13 @@ def write_report(view: MonitorView | ChangeView, out: Path, audit_pack: bool = F
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
         write_file(out, page.encode())
-        _write_folder(folder, files)
+        write_folder(folder, files)
     except OSError as error:
         raise FairkeepError(f"{out} cannot be written: {error.strerror}; change --out") from None
     return folder
 
 
-def _write_folder(folder: Path, files: dict[str, bytes]) -> None:
+def write_folder(folder: Path, files: dict[str, bytes]) -> None:
     """Also removes what an earlier report wrote here and this one lacks, and nothing else."""
     folder.mkdir(mode=0o700, exist_ok=True)
     contents = folder / _CONTENTS

@@ -15,7 +15,7 @@ from ..settings import Monitor
 from ..storage.chain import published_entries
 from ..storage.published import write_file
 from .rendering import STATIC, render
-from .reports import _write_folder
+from .reports import write_folder
 from .views.alternatives import alternatives_table, data_table, frontier_chart
 from .views.change import ReportView
 from .views.tables import DataTable, by_name
@@ -63,7 +63,7 @@ def write_search_report(
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_file(out, page.encode())
     tables = {f"{name}.csv": table.csv() for name, table in view.tables.items()}
-    _write_folder(folder / f"{out.stem}-files", tables)
+    write_folder(folder / f"{out.stem}-files", tables)
     return out
 
 

@@ -214,7 +214,8 @@ def _raise(
     title = "the breach has spread" if recorded else "fairness breach"
     if failed:
         entry = recorder.note(Ineffective(reason=found.reason, incident=id, change=failed.id))
-        title = f"{failed.id} did not work, and the breach is open again"
+        how = "was only a partial repair" if failed.report.partial else "did not work"
+        title = f"{failed.id} {how}, and the breach is open again"
     doubt = REPEATS if figures.watch.repeats else ""
     recorder.alert(entry, title, *news, cause or "", doubt, f"This is incident {id}.")
 

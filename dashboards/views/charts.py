@@ -8,7 +8,7 @@ from statistics import median
 from ...fairness.detection.results import Alarm, Evidence
 from ...fairness.drift.results import ScoreShift
 from ...fairness.metrics.results import Estimate, Series
-from ...fairness.repair.proposal import Candidate, Report
+from ...fairness.repair.proposal import Report
 from ...fairness.tolerance import Definition
 from ...storage.figures import PolicyPeriod
 from .plot import Axis, Chart, Layer, LimitLine, Spot, day_axis, number_axis
@@ -100,56 +100,6 @@ def score_charts(shifts: Sequence[ScoreShift], edges: Sequence[float]) -> list[C
         )
         for shift, pair in zip(shifts, layers, strict=True)
     ]
-
-
-def candidate_name(candidate: Candidate) -> str:
-    names = {"current": "Current policy", "unmitigated": "Refit with no mitigation"}
-    return names.get(candidate.method) or words(candidate.method)
-
-
-def pareto_chart(report: Report, limit: float) -> Chart | None:
-    """Fairness against accuracy; with no outcomes, against the share of decisions left alone."""
-    scored = any(each.accuracy is not None for each in report.candidates)
-    placed: list[tuple[Candidate, Spot]] = []
-    for each in report.candidates:
-        height = each.accuracy if scored else 1 - each.flipped
-        if each.figure is not None and height is not None:
-            strength = "" if each.strength is None else f" at strength {each.strength:g}"
-            tip = f"{candidate_name(each)}{strength}: {each.figure:.2f}, {height:.1%}"
-            placed.append((each, Spot(each.figure, height, tip=tip)))
-    if not placed:
-        return None
-    layers = {
-        "ruled out": ("Ruled out", "then", "ring"),
-        "other": ("Other candidates", "now", "dot"),
-        "unmitigated": ("Refit with no mitigation", "policy", "diamond"),
-        "current": ("Current policy", "alarm", "square"),
-        "chosen": ("Proposed", "chosen", "star"),
-    }
-
-    def role(candidate: Candidate) -> str:
-        if candidate.method in ("current", "unmitigated") or candidate.chosen:
-            return "chosen" if candidate.chosen else candidate.method
-        return "ruled out" if candidate.objection else "other"
-
-    frontier = sorted(spot._replace(tip="") for each, spot in placed if each.on_frontier)
-    check, side = words(report.definition), "Accuracy" if scored else "Decisions unchanged"
-    fairer = "right" if report.definition.higher_is_better else "left"
-    xs, ys = [spot.x for _, spot in placed], [spot.y or 0 for _, spot in placed]
-    return Chart(
-        title=f"{side} against fairness",
-        description=f"Each candidate's {side.lower()} and {check.lower()}. The table has them all.",
-        x=number_axis((*xs, limit - 0.02, limit + 0.02), f"{check} (fairer to the {fairer})"),
-        y=number_axis((*ys, max(min(ys) - 0.002, 0), min(max(ys) + 0.002, 1)), percent=True),
-        layers=[
-            Layer("Best trade-offs", "then", frontier if len(frontier) > 1 else []),
-            *(
-                Layer(label, style, [spot for each, spot in placed if role(each) == key], shape)
-                for key, (label, style, shape) in layers.items()
-            ),
-        ],
-        limit=_limit(report.definition, limit, upright=True),
-    )
 
 
 def periods_chart(report: Report, limit: float) -> Chart | None:

@@ -27,7 +27,7 @@ def raise_min_df(estimator: Any, rows: int, copies: int) -> None:
 
 
 def refuse_kept_rows(fitted: Any) -> None:
-    for part in _parts(fitted, set()):
+    for part in parts(fitted, set()):
         if isinstance(part, BaseEstimator):
             if any(name in vars(part) for name in _KEPT_ROWS):
                 raise FairkeepError(
@@ -44,7 +44,7 @@ def columns_leaked(fitted: Any, unfitted: Any, texts: pd.DataFrame) -> list[str]
     if texts.empty:
         return []
     learnt, given = (
-        {part.casefold() for part in _parts(each, set()) if isinstance(part, str)}
+        {part.casefold() for part in parts(each, set()) if isinstance(part, str)}
         for each in (fitted, (unfitted, list(texts.columns), _OWN_WORDS))
     )
     if not (learnt := learnt - given):
@@ -59,7 +59,7 @@ def columns_leaked(fitted: Any, unfitted: Any, texts: pd.DataFrame) -> list[str]
     return [name for name, held in uses.items() if any(total[text] < SMALL_CELL for text in held)]
 
 
-def _parts(part: object, seen: set[int]) -> Iterator[object]:
+def parts(part: object, seen: set[int]) -> Iterator[object]:
     """The object, and all that it holds."""
     if id(part) in seen:
         return
@@ -75,4 +75,4 @@ def _parts(part: object, seen: set[int]) -> Iterator[object]:
     else:
         inner = part if isinstance(part, list | tuple | set | frozenset) else ()
     for each in inner:
-        yield from [each] if isinstance(each, str) else _parts(each, seen)
+        yield from [each] if isinstance(each, str) else parts(each, seen)

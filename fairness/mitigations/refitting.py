@@ -20,7 +20,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..data import Floats, Ints
 from ..errors import FairkeepError
-from .privacy import _parts
+from .privacy import parts
 
 _LONGEST_MESSAGE = 400
 _USE_RESAMPLING = 'list "resampling" in remedies'
@@ -46,7 +46,7 @@ def text_forms(estimator: Any) -> tuple[bool, ...]:
     Boosting libraries refuse strings, but a pipeline may have encoded them first. A pipeline that
     selects its columns by the type `category` would silently leave strings out.
     """
-    selected = [str(getattr(part, "dtype_include", "")) for part in _parts(estimator, set())]
+    selected = [str(getattr(part, "dtype_include", "")) for part in parts(estimator, set())]
     if any("categor" in types.lower() and not re.search("object|str", types) for types in selected):
         return (True,)
     boosts = any(
@@ -113,7 +113,7 @@ def without_values(error: Exception, frame: pd.DataFrame, estimator: Any) -> str
 
 
 def _estimators(estimator: Any) -> list[Any]:
-    return [part for part in _parts(estimator, set()) if hasattr(type(part), "get_params")]
+    return [part for part in parts(estimator, set()) if hasattr(type(part), "get_params")]
 
 
 def _classifiers(estimator: Any) -> Iterator[Any]:

@@ -32,4 +32,5 @@ def test_the_gate_and_an_audit_find_the_same_rate_for_every_group(metric):
     expected = {g.group: getattr(g, metric).value for g in audited.groups + audited.segments}
     pairs = GroupPairs(rows)
     hits, n = METRICS[metric](pairs.count(slice(None), rows.selected))
-    assert dict(zip(pairs.groups, hits / n, strict=True)) == pytest.approx(expected)
+    found = {g: rate for g, rate in zip(pairs.groups, hits / n, strict=True) if not g.pooled}
+    assert found == pytest.approx(expected)

@@ -17,7 +17,7 @@ from fairkeep.storage.policies import load_policy
 from fairkeep.storage.team_estimator import team_estimator
 from fairkeep.tasks.notify import notify
 from fairkeep.tasks.retrain import RetrainRequest
-from support import Employer, free_port
+from support import Employer, command, free_port
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
@@ -167,3 +167,12 @@ def test_a_registered_estimator_keeps_its_parameters_or_is_refused(employer, mlf
 def test_a_wrong_address_is_refused(employer, keys, said):
     with pytest.raises(FairkeepError, match=said):
         employer.configure(keys)
+
+
+def test_a_registered_estimator_is_repaired_and_the_command_registers_it(employer, mlflow):
+    register(mlflow, "sklearn", "own", LogisticRegression(C=0.3), employer.folder)
+    employer.configure('estimator = "models:/own/1"\nregister_as = "models:/own-policy@approved"')
+    employer.breach()
+    command("approve", "hiring-c1", "--reason", "Sound.", "--by", "dana", cwd=employer.folder)
+    served = mlflow.pyfunc.load_model("models:/own-policy@approved").get_raw_model()
+    assert served.model.estimator.C == 0.3
