@@ -18,6 +18,7 @@ from lightgbm import LGBMClassifier
 from fairkeep.fairness.mitigations.learners import TeamLearner
 from fairkeep.fairness.policy.parameters import Threshold
 from fairkeep.fairness.policy.policy import Policy
+from fairkeep.fairness.policy.references import sample, with_references
 
 ADULT = Path(__file__).parents[2] / "shared" / "data" / "adult" / "adult.data"
 COLUMNS = (
@@ -33,6 +34,7 @@ def main() -> None:
     training, later = features[:TRAINING], features[TRAINING:]
     labels = (table["income"] == ">50K").to_numpy(dtype=int)[:TRAINING]
     model = TeamLearner(LGBMClassifier(n_jobs=1), training, None).fit(labels)
+    model = with_references(model, sample(training), None)
     policy = Policy(method="", strength=0, model=model, thresholds=(Threshold({}, 0.5),))
     declined = later[~policy.decide(later)][:DECLINED]
     scores = pd.Series(policy.score(training))

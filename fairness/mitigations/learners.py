@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression
 from ..data import Floats, Ints, Missing
 from ..errors import FairkeepError
 from ..labels import as_groups
-from ..policy.references import sample, with_references
 from ..policy.scorers import Input, Projection, Scorecard, TeamModel, logistic
 from . import refitting
 from .design import Design, usual_levels
@@ -39,7 +38,6 @@ class ScorecardLearner:
 
     def __init__(self, features: pd.DataFrame, labels: Ints, missing: Missing) -> None:
         self.design = Design(features, missing, bent=False)
-        self._sample, self._missing = sample(features), missing
         self._plain = _regress(self.design.matrix, labels)
         if 0 < len(features.select_dtypes("number").columns) <= _MOST_BENT:
             bent = Design(features, missing, bent=True)
@@ -70,7 +68,7 @@ class ScorecardLearner:
             coefficients[1:] -= eraser[0] @ (eraser[1] @ coefficients[1:])
         slopes = np.zeros(len(kept))
         slopes[kept] = coefficients[1:]
-        return self._scorecard(coefficients[0], slopes, without)
+        return self.design.scorecard(coefficients[0], slopes, without)
 
     def penalised(self, labels: Ints, penalty: Penalty) -> Scorecard:
         """The scorecard with the least log loss plus penalty."""
@@ -93,13 +91,7 @@ class ScorecardLearner:
         start = np.zeros(len(self._plain))
         step = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 100}).x
         coefficients = self._plain + self._whitener @ step
-        return self._scorecard(coefficients[0], coefficients[1:])
-
-    def _scorecard(
-        self, intercept: float, slopes: Floats, without: Collection[str] = ()
-    ) -> Scorecard:
-        scorecard = self.design.scorecard(intercept, slopes, without)
-        return with_references(scorecard, self._sample, self._missing)
+        return self.design.scorecard(coefficients[0], coefficients[1:])
 
     @cached_property
     def _whitener(self) -> Floats:
@@ -123,7 +115,7 @@ class TeamLearner:
             for name in features.columns
         )
         self._text_forms = refitting.text_forms(self.estimator)
-        self._sample, self._weights_proved = sample(features), False
+        self._weights_proved = False
 
     def fit(
         self,
@@ -146,7 +138,7 @@ class TeamLearner:
             raise_min_df(model.estimator, len(taken), int(np.bincount(taken).max()))
             with _own_message(self.estimator, self.features):
                 refitting.refit(model.estimator, ready.iloc[taken], labels[taken], weights)
-                model = with_references(model, self._sample, self.missing)
+                model.predict(ready.iloc[:_PROOF_ROWS])  # It may fail only now.
             self._text_forms = (categorical,)
             return model, ready
 

@@ -17,6 +17,7 @@ from ..mitigations.catalog import MITIGATIONS
 from ..mitigations.curves import cutoff, mirrored
 from ..mitigations.training import Draft, Training
 from ..policy.policy import Policy
+from ..policy.references import sample, with_references
 
 UNMITIGATED = "unmitigated"
 _AMPLE_HISTORY = 4
@@ -186,10 +187,19 @@ class CrossFitter:
         return replace(fits[0], decided=Decided(scores, selected, drawn))
 
     def policy(self, fitted: Fitted) -> Policy:
-        """The candidate, fitted on all the rows."""
-        if len(self.folds) == 1:
-            return fitted.policy
-        return self.whole(fitted.spec, fitted.decided.scores).policy
+        """The candidate, fitted on all the rows, with what its `reasons` compare people with."""
+        if len(self.folds) > 1:
+            fitted = self.whole(fitted.spec, fitted.decided.scores)
+        policy, rows = fitted.policy, sample(self.whole.training.rows.features)
+
+        def referenced(model: Any) -> Any:
+            return model and (
+                model if model.references else with_references(model, rows, policy.missing)
+            )
+
+        with _threads().limit(limits=1):
+            own = tuple(replace(each, model=referenced(each.model)) for each in policy.group_models)
+            return replace(policy, model=referenced(policy.model), group_models=own)
 
 
 def candidate_specs(

@@ -17,18 +17,21 @@ from fairkeep.fairness.policy.contributions import _made_up, _shapley_values
 from fairkeep.fairness.policy.parameters import Threshold
 from fairkeep.fairness.policy.policy import GroupModel, Policy
 from fairkeep.fairness.policy.reasons import Reason
+from fairkeep.fairness.policy.references import with_references
 from fairkeep.storage.policies import load_policy, save_policy
 
 FEATURES, LABELS = applicants(2000)
 FRESH = applicants(200, seed=1)[0]
-SCORECARD = ScorecardLearner(FEATURES, LABELS, None).fit(LABELS)
+SCORECARD = with_references(ScorecardLearner(FEATURES, LABELS, None).fit(LABELS), FEATURES, None)
 FLAWED = pd.DataFrame(
     {"income": [-2, 0.3, 0], "debt": [0, 2, 0], "noise": 2.0, "job": ["Nurse", "Nurse", "Cook"]}
 )
 
 
 def team(estimator, **options):
-    return TeamLearner(estimator, FEATURES, None).fit(LABELS, **options)
+    return with_references(
+        TeamLearner(estimator, FEATURES, None).fit(LABELS, **options), FEATURES, None
+    )
 
 
 def named(reasons):
@@ -123,8 +126,11 @@ def test_a_groups_threshold_and_a_lost_lot_are_named_as_what_they_are():
 
 def test_each_group_is_explained_by_its_own_model():
     learner = ScorecardLearner(FEATURES, LABELS, None)
-    own = GroupModel({"sex": "Female"}, learner.fit(LABELS, without=["income", "noise", "job"]))
-    policy = policy_of(learner.fit(LABELS, without=["debt", "noise", "job"]), group_models=(own,))
+    women, men = (
+        with_references(learner.fit(LABELS, without=[name, "noise", "job"]), FEATURES, None)
+        for name in ("income", "debt")
+    )
+    policy = policy_of(men, group_models=(GroupModel({"sex": "Female"}, women),))
     people = pd.DataFrame({"sex": ["F", "M", "F"], "income": [-2, -2, 2], "debt": 2})
     reasons = policy.reasons(people)
     assert named(reasons) == [["debt"], ["income"], ["sex", "debt"]]

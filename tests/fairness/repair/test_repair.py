@@ -33,6 +33,14 @@ def proposed():
     return repair(logged(), Rules(), since=FIRST_DAY)
 
 
+def test_a_proposal_gives_reasons_for_its_refusals(proposed):
+    people = PEOPLE[:200]
+    reasons = proposed.policy.reasons(people)
+    assert [bool(each) for each in reasons] == (
+        ~np.asarray(proposed.policy.decide(people))
+    ).tolist()
+
+
 def test_default_rules_repair_the_drifted_world_at_the_same_selection_rate(proposed):
     live, repaired = (
         live_model().decide(PEOPLE),
