@@ -29,12 +29,12 @@ def approved(template, tmp_path):
 
 
 def at_ratio(ratio):
-    """Hires 40% of A, and as nearly as can be `ratio` times that of B."""
+    """Hires the best 30% of A, and as nearly as can be `ratio` times that of B."""
 
     def edit(log):
-        place = log.groupby("group").cumcount() / log.groupby("group")["group"].transform("size")
-        rate = np.where(log["group"] == "B", 0.4 * ratio, 0.4)
-        return log.assign(hired=np.where(place < rate, "yes", "no"))
+        place = log.groupby("group")["score"].rank(ascending=False, method="first", pct=True)
+        rate = np.where(log["group"] == "B", 0.3 * ratio, 0.3)
+        return log.assign(hired=np.where(place <= rate, "yes", "no"))
 
     return edit
 
