@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..fairness.tolerance import Definition, Tolerance
-from .options import column_option, json_option, parse_bands, parse_pairs
+from .options import (
+    band_option,
+    column_option,
+    header_option,
+    json_option,
+    pairs_option,
+    reference_option,
+)
 
 if TYPE_CHECKING:
     from ..fairness.metrics.results import Measurement
@@ -21,21 +28,11 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def values(name: str, help: str) -> Callable[..., Any]:
         return click.option(name, metavar="VALUE", multiple=True, help=help)
 
-    def pairs(option: str, name: str, metavar: str, help: str) -> Callable[..., Any]:
-        return click.option(
-            option, name, metavar=metavar, multiple=True, callback=parse_pairs, help=help
-        )
-
     options = [
         click.argument("file"),
         column_option("--group", "groups", multiple=True, help="An attribute; repeatable."),
-        pairs(
-            "--reference",
-            "reference",
-            "ATTRIBUTE=GROUP",
-            "Compare with this group, as in race=White.",
-        ),
-        pairs(
+        reference_option,
+        pairs_option(
             "--probability",
             "probabilities",
             "GROUP=COLUMN",
@@ -65,7 +62,9 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
             metavar="K",
             help="Select the K best scores or ranks of each segment.",
         ),
-        pairs("--stage", "stages", "COLUMN=FAVORABLE", "A funnel's stage, in order; repeatable."),
+        pairs_option(
+            "--stage", "stages", "COLUMN=FAVORABLE", "A funnel's stage, in order; repeatable."
+        ),
         column_option("--amount", help="A price, a limit or a salary."),
         click.option(
             "--favorable-amount",
@@ -85,16 +84,9 @@ def _file_options(command: Callable[..., Any]) -> Callable[..., Any]:
         column_option(
             "--feature", "features", multiple=True, help="For individual fairness; repeatable."
         ),
-        click.option(
-            "--band",
-            "bands",
-            metavar="COLUMN=EDGES",
-            multiple=True,
-            callback=parse_bands,
-            help="Cut a numeric attribute, as in age=25,40,65.",
-        ),
+        band_option,
         values("--missing", "A spelling of no value, in place of the usual ones; repeatable."),
-        click.option("--header", metavar="A,B,...", help="The columns of a file with no header."),
+        header_option,
         *(
             click.option(
                 f"--{name.replace('_', '-')}", type=float, help=f"A limit on {name.meaning}."

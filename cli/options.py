@@ -65,7 +65,7 @@ class Day(click.ParamType):
             self.fail(f"{value!r} is not a date like 2026-03-04", param, ctx)
 
 
-def parse_bands(
+def _bands(
     ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
 ) -> dict[str, list[float]]:
     try:
@@ -75,9 +75,30 @@ def parse_bands(
         raise click.BadParameter("give a column and its edges, as in age=25,40,65") from None
 
 
-def parse_pairs(
-    ctx: click.Context, param: click.Parameter, given: tuple[str, ...]
-) -> dict[str, str]:
+def _pairs(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     if not all(name and value for name, _, value in (each.partition("=") for each in given)):
         raise click.BadParameter(f"write it as {param.metavar}")
     return dict(each.split("=", 1) for each in given)
+
+
+band_option = click.option(
+    "--band",
+    "bands",
+    metavar="COLUMN=EDGES",
+    multiple=True,
+    callback=_bands,
+    help="Cut a numeric attribute, as in age=25,40,65.",
+)
+header_option = click.option(
+    "--header", metavar="A,B,...", help="The columns of a file with no header."
+)
+
+
+def pairs_option(option: str, name: str, metavar: str, help: str) -> Callable[..., Any]:
+    """A repeatable KEY=VALUE, which arrives as a dictionary."""
+    return click.option(option, name, metavar=metavar, multiple=True, callback=_pairs, help=help)
+
+
+reference_option = pairs_option(
+    "--reference", "reference", "ATTRIBUTE=GROUP", "Compare with this group, as in race=White."
+)

@@ -9,7 +9,15 @@ import click
 
 from ..fairness.tolerance import Definition, Tolerance
 from .console import progress, say, say_wrapped
-from .options import by_option, column_option, config_option, config_path, parse_bands, parse_pairs
+from .options import (
+    band_option,
+    by_option,
+    column_option,
+    config_option,
+    config_path,
+    header_option,
+    reference_option,
+)
 
 if TYPE_CHECKING:
     from ..fairness.repair.proposal import Repair
@@ -65,25 +73,12 @@ def _limit_options(command: Any) -> Any:
 @_limit_options
 @click.option("--max-value-loss", type=float, help="As a share of the value.  [default: 0.1]")
 @click.option("--max-accuracy-loss", type=float, help="[default: 0.02]")
-@click.option(
-    "--reference",
-    metavar="ATTRIBUTE=GROUP",
-    multiple=True,
-    callback=parse_pairs,
-    help="Compare with this group, as in race=White.",
-)
+@reference_option
 @column_option("--id", help="What a policy draws lots by, where scores tie.")
 @column_option("--person", help="Only one row of each person is used.")
-@click.option(
-    "--band",
-    "bands",
-    metavar="COLUMN=EDGES",
-    multiple=True,
-    callback=parse_bands,
-    help="Cut a numeric attribute, as in age=25,40,65.",
-)
+@band_option
 @_repeatable("--missing", metavar="VALUE", help="A spelling of no value, in place of the usual")
-@click.option("--header", metavar="A,B,...", help="The columns of a file with no header.")
+@header_option
 @click.option("--monitor", "name", metavar="NAME", help="Use its settings, and propose the policy.")
 @by_option
 @config_option

@@ -14,7 +14,7 @@ from .data import Bools, Counts, Floats, Ints, Table
 from .errors import FairkeepError
 from .funnels import decided_at, finished_share
 from .metrics.results import Group
-from .tolerance import MOST_ATTRIBUTES
+from .tolerance import MOST_ATTRIBUTES, Definition
 
 MOST_VALUES = 200
 """The most distinct values that one attribute may have."""
@@ -59,6 +59,10 @@ class Grouping:
     def is_main(self) -> bool:
         derived = self.segment is not None or self.stage is not None or self.pooled
         return len(self.attributes) == 1 and not derived
+
+    def is_judged_by(self, definition: Definition) -> bool:
+        """An amount belongs to no one stage of a funnel."""
+        return not (self.stage and definition.of_amounts)
 
     def share_given(self, rows: N, of: N) -> N | float:
         """Its share of the budget, when it holds so many `of` the decisions."""

@@ -23,25 +23,24 @@ def by_probability(
     weighted by probability.
     """
     groups, sizes = len(names), products.sum(axis=2)
-    unknown = sizes.sum(axis=1) == 0
-    row, group = np.nonzero(np.column_stack([sizes > 0, unknown]))
-    known, safe = group < groups, np.minimum(group, groups - 1)
-    share = np.where(known, sizes[row, safe] / np.maximum(counts.n[row], 1), 1)
+    row, column = _memberships(sizes, pd.Index(names))
+    # An unknown row has no sums of probabilities, so any group of them gives it 0.
+    known, group = column.codes >= 0, column.codes.clip(0)
+    share = np.where(known, sizes[row, group] / np.maximum(counts.n[row], 1), 1)
     shared = counts.take(row)
     if moments is not None:
         own = np.zeros((len(row), *np.add(moments.shape[1:], 1 - groups)))
-        own[:, 0, 0] = moments[row, safe, :groups].sum(axis=1)
-        own[:, 0, 1:] = own[:, 1:, 0] = moments[row, safe, groups:]
+        own[:, 0, 0] = moments[row, group, :groups].sum(axis=1)
+        own[:, 0, 1:] = own[:, 1:, 0] = moments[row, group, groups:]
         own[:, 1:, 1:] = moments[row, groups:, groups:] * (share * known)[:, None, None]
         moments = own
-    column = pd.Categorical.from_codes(np.where(known, group, -1), pd.Index(names))
     return replace(
         shared,
         groups=shared.groups.assign(**{attribute: column}),
         n=shared.n * share,
         first=shared.first * share,
         weekly=None if shared.weekly is None else shared.weekly * share,
-        products=products[row, safe],
+        products=products[row, group],
         moments=moments,
         schema=replace(counts.schema, proxied=attribute),
     )
@@ -53,12 +52,15 @@ def shared_rows(rows: Decisions) -> tuple[pd.DataFrame, Ints, Floats] | None:
     if p is None or attribute not in rows.groups:
         return None
     shares = np.nan_to_num(p)
-    shares = np.column_stack([shares, ~shares.any(axis=1)])
-    row, group = np.nonzero(shares)
-    names = rows.groups[attribute].cat.categories
-    column = pd.Categorical.from_codes(np.where(group < len(names), group, -1), names)
+    row, column = _memberships(shares, rows.groups[attribute].cat.categories)
     groups = rows.groups.iloc[row].reset_index(drop=True).assign(**{str(attribute): column})
-    return groups, row, shares[row, group].astype(np.float64)
+    return groups, row, np.where(column.codes >= 0, shares[row, column.codes], 1.0)
+
+
+def _memberships(shares: Floats, names: pd.Index) -> tuple[Ints, pd.Categorical]:
+    """Each row with each group that it has a share in; a row with none is unknown, once."""
+    row, group = np.nonzero(np.column_stack([shares > 0, ~shares.any(axis=1)]))
+    return row, pd.Categorical.from_codes(np.where(group < len(names), group, -1), names)
 
 
 def regression_weights(p: Floats, band: Ints | None) -> Floats:

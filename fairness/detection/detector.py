@@ -82,7 +82,7 @@ def detect_breaches(
             )
             for limit in own
             for grouping, by_day in by_grouping
-            if not (grouping.stage and definition.of_amounts)
+            if grouping.is_judged_by(definition)
         ]
         breaches, strongest = [], np.full(len(days), -np.inf)
         for detector in detectors:

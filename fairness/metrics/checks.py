@@ -46,7 +46,7 @@ def judge(
     reason, every_attribute_shown = None, True
     for limit in own:
         for grouping, counts in by_grouping:
-            if grouping.stage and definition.of_amounts:
+            if not grouping.is_judged_by(definition):
                 continue
             share = grouping.share_given(float(counts.rows), max(rows, 1)) / len(own)
             found, shown = _group_results(limit, grouping, counts, share, false_alarm_rate)
@@ -141,7 +141,7 @@ def _group_results(
 
     dispersion = counts.dispersion(limit.metric, references, relative=limit.relative)
     dispersion = np.broadcast_to(dispersion, ranked.shape)
-    weighted = counts.by_probability(limit.metric) if counts.sums and counts.sums.is_bare else None
+    weighted = counts.other_reading(limit.metric)
 
     results = []
     for group in present.tolist():

@@ -57,7 +57,7 @@ def history(
             series += [
                 _series(limit, grouping, by_period, large, named, periods)
                 for limit in limits_of(tolerance)
-                if not (grouping.stage and limit.definition.of_amounts)
+                if grouping.is_judged_by(limit.definition)
             ]
     return History(length, tuple(series))
 

@@ -153,6 +153,10 @@ class GroupCounts:
             return None
         return self._shaped(self.sums.trials(metric, linear=False))
 
+    def other_reading(self, metric: str) -> Trials | None:
+        """With bare probabilities, the truth may lie as far as the figures weighted by them."""
+        return self.by_probability(metric) if self.sums and self.sums.is_bare else None
+
     def _shaped(self, trials: Trials) -> Trials:
         return trials.map(lambda sums: sums.reshape(self.sizes.shape))
 
@@ -161,7 +165,7 @@ class GroupCounts:
         if self.days is not None:
             z *= np.sqrt(shown_dispersion(self._by_day(metric)))
         bounds = _widened_to(self.trials(metric, first=True).bounds(z), self.trials(metric).value)
-        if self.sums and self.sums.is_bare and (weighted := self.by_probability(metric)):
+        if weighted := self.other_reading(metric):
             return _spanning(bounds, weighted.bounds(z))
         return bounds
 
@@ -215,7 +219,7 @@ class GroupCounts:
         value = 1 - divide(own, other) if relative else other - own
         gaps = _widened_to(bounded(self.trials(metric, first=True)), value)
         # If decisions follow the area, the truth lies towards the figure weighted by probability.
-        if self.sums and self.sums.is_bare and (weighted := self.by_probability(metric)):
+        if weighted := self.other_reading(metric):
             gaps = _spanning(gaps, bounded(weighted))
         itself = np.arange(shown.shape[-1])[:, None] == references
         comparable = np.isfinite(shown).sum(axis=-1)[..., None, None] > 1

@@ -10,7 +10,7 @@ import pyarrow as pa
 from duckdb import DuckDBPyConnection
 
 from ...fairness.bisg import RACES
-from ...fairness.groupings import MOST_VALUES
+from ...fairness.groupings import MOST_SEGMENTS, MOST_VALUES
 from ...fairness.shares import with_rest
 from ...settings import Monitor, Source
 from ..readers.columns import column_key
@@ -20,7 +20,6 @@ from ..readers.vocabulary import Vocabulary
 from ..store import literal, quoted, scalar
 
 MAX_VERDICTS = 100
-MAX_SEGMENTS = 100_000
 ROW_GROUP = 122_880
 """DuckDB's unit of storage. It rewrites those that a write leaves part full."""
 TABLES = {"logs": "decisions", "outcome": "outcomes", "attributes": "attributes"}
@@ -134,7 +133,7 @@ def label_fields(monitor: Monitor) -> dict[str, Field]:
     ]
     for name, column in (("version", monitor.version), ("segment", monitor.segment)):
         if column:
-            fields.append(Field(name, column, FieldType.LABEL, max_distinct=MAX_SEGMENTS))
+            fields.append(Field(name, column, FieldType.LABEL, max_distinct=MOST_SEGMENTS))
     verdicts = {
         "decision": monitor.decision,
         "outcome": monitor.outcome,

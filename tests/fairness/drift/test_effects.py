@@ -1,38 +1,20 @@
 """Explanations of amounts, probabilities, funnels and pooled segments, against known truth."""
 
 from dataclasses import replace
-from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from drift_support import ALARM, A, B
 from statsmodels.stats.contingency_tables import StratifiedTable
 
 from fairkeep.fairness.data import Decisions, Schema
-from fairkeep.fairness.detection.results import Alarm
 from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.drift.proxies import missingness, proxies
 from fairkeep.fairness.drift.results import Cause
-from fairkeep.fairness.metrics.results import Group
 from fairkeep.fairness.tolerance import Definition
 
-A, B = Group({"group": "A"}), Group({"group": "B"})
-ALARM = Alarm(
-    key="",
-    date=date(2026, 1, 1),
-    definition=Definition.SELECTION_RATIO,
-    metric="selection_rate",
-    limit=0.8,
-    group=B,
-    reference=A,
-    onset=date(2026, 1, 1),
-    figure=None,
-    n=0,
-    reference_n=0,
-    short=0,
-    was_within=True,
-)
 PRICE = replace(ALARM, definition=Definition.MEAN_DIFFERENCE, metric="mean", limit=0.1)
 N = 20_000
 

@@ -1,37 +1,19 @@
 from dataclasses import replace
-from datetime import date
 
 import numpy as np
 import pandas as pd
 import pytest
+from drift_support import ALARM, A, B
 from pydantic import TypeAdapter
 
 from fairkeep.fairness.data import Decisions
-from fairkeep.fairness.detection.results import Alarm
 from fairkeep.fairness.drift.explaining import explain
 from fairkeep.fairness.drift.proxies import missingness, proxies
 from fairkeep.fairness.drift.results import Cause, Explanation
 from fairkeep.fairness.metrics.individual import individual_fairness
-from fairkeep.fairness.metrics.results import Group, Verdict
+from fairkeep.fairness.metrics.results import Verdict
 from fairkeep.fairness.tolerance import Definition
 from fairkeep.simulation.world import FEATURES, World
-
-A, B = Group({"group": "A"}), Group({"group": "B"})
-ALARM = Alarm(
-    key="",
-    date=date(2026, 1, 1),
-    definition=Definition.SELECTION_RATIO,
-    metric="selection_rate",
-    limit=0.8,
-    group=B,
-    reference=A,
-    onset=date(2026, 1, 1),
-    figure=None,
-    n=0,
-    reference_n=0,
-    short=0,
-    was_within=True,
-)
 
 
 def decided(seed, size=6_000, cut_for_b=0.4, hard_for_b=0.3, version="1", **drift):
